@@ -17,7 +17,7 @@ export const startCommand: Command = defineCommand({
   async run() {
     // Claude Code runs this before every prompt, so the usual case loads as little as it can.
     const running = currentListener();
-    const { port, pid } = running ?? (await (await import("../../clients/routing/index.ts")).startListener());
+    const { port, pid } = running ?? (await (await import("../../clients/routing/start.ts")).startListener());
     print(`The listener is ${running ? "already " : ""}running at ${listenerOrigin(port)} (pid ${pid}).`);
   },
 });

@@ -1,7 +1,7 @@
 import { callsNoModel, shellLine } from "../../clients/command-line.ts";
 import { findPrograms } from "../../clients/launchers.ts";
 import { askSession, type LaunchAnswer, type LaunchAsked } from "../../clients/nesting.ts";
-import { findPinningFile } from "../../clients/profiles/claude.ts";
+import { findPinningFile } from "../../clients/profiles/claude/routing.ts";
 import { findAgent } from "../../clients/profiles/index.ts";
 import type { Environment } from "../../core/environment.ts";
 import { CavemanError } from "../../core/error.ts";

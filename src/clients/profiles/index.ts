@@ -2,7 +2,7 @@ import { basename } from "node:path";
 import type { Environment } from "../../core/environment.ts";
 import { attempt } from "../../core/error.ts";
 import type { Profile } from "../profile.ts";
-import { claude } from "./claude.ts";
+import { claude } from "./claude/index.ts";
 import { codex } from "./codex.ts";
 import { geminiCli } from "./gemini.ts";
 import { opencode } from "./opencode.ts";

@@ -1,35 +1,20 @@
-import { randomInt } from "node:crypto";
+// Enables and disables an agent: makes the planned edits, records them in the journal, and undoes them.
 import { chmodSync, existsSync } from "node:fs";
-import { join, resolve } from "node:path";
-import { type Environment, isLoopbackExempt, LOOPBACK, OUTBOUND_PROXY_VARIABLES } from "../../core/environment.ts";
-import { attempt, CavemanError, succeeds, suggest } from "../../core/error.ts";
-import { cavemanHome, isRunning } from "../../core/paths.ts";
-import { loadSettings, type Settings, settingsPath } from "../../core/settings.ts";
-import { shellLine } from "../command-line.ts";
+import type { Environment } from "../../core/environment.ts";
+import { CavemanError, suggest } from "../../core/error.ts";
+import { isRunning } from "../../core/paths.ts";
+import type { Settings } from "../../core/settings.ts";
 import { replaceFile } from "../config/files.ts";
-import {
-  changedFiles,
-  draftPins,
-  draftUndo,
-  type Edit,
-  isInPlace,
-  missingPaths,
-  type Pin,
-  writeDrafts,
-} from "../config/pins.ts";
-import { describeLean, type LeanPlan, planLean } from "../lean.ts";
-import { cannotRoute, type Enabling, type Hold, type OpenSession } from "../profile.ts";
+import { changedFiles, draftUndo, type Edit, missingPaths, writeDrafts } from "../config/pins.ts";
+import type { Hold, OpenSession } from "../profile.ts";
 import { PROFILES } from "../profiles/index.ts";
-import { checkUpstream } from "../upstream.ts";
-import { caBundlePath, writeCaBundle } from "./certificate.ts";
+import { writeCaBundle } from "./certificate.ts";
 import {
-  behindListener,
   ENTRY_FORMAT,
   JOURNAL_LOCK,
   type Journal,
   type JournalEntry,
   journalPath,
-  listenerPrefix,
   listenerPrefixIn,
   pinnedAgents,
   pinnedRoutes,
@@ -37,15 +22,9 @@ import {
   userCaFiles,
   writeJournal,
 } from "./journal.ts";
-import {
-  ensureListener,
-  isLockHeld,
-  type Listener,
-  listenerOrigin,
-  runningListener,
-  stopListener,
-  takeLock,
-} from "./listener.ts";
+import { isLockHeld, listenerOrigin, runningListener, takeLock } from "./listener.ts";
+import { draftEnable } from "./plan.ts";
+import { listenOn } from "./start.ts";
 
 export const ROUTABLE_AGENTS: string[] = [...PROFILES].filter(([, { pins }]) => pins).map(([agent]) => agent);
 
@@ -57,155 +36,6 @@ function checkRoutable(agent: string): void {
     message: `Persistent routing is for ${ROUTABLE_AGENTS.join(", ")}, and not for "${agent}".`,
     hint: meant ? `Did you mean ${meant}?` : `\`caveman wrap ${agent}\` routes it for one session.`,
   });
-}
-
-function refuseOutboundProxy(agent: string, env: Environment): void {
-  const variable = OUTBOUND_PROXY_VARIABLES.find((name) => env[name]);
-  if (!variable || isLoopbackExempt(env)) return;
-  const cause = `${variable} would take them to that proxy instead of the listener`;
-  throw cannotRoute(agent, cause, `Add ${LOOPBACK} to NO_PROXY in your shell's profile, then enable it again.`);
-}
-
-/** What routing an agent takes. `files` are texts by path, for Caveman's own home. */
-type Plan = Pick<JournalEntry, "routes" | "caFile"> & { pins: Pin[]; notices: string[]; files: Map<string, string> };
-
-/** Asks the agent's profile what to pin for a listener on `port`. Nothing is written. */
-function planRouting(agent: string, port: number, env: Environment, earlierCaFile?: string): Plan {
-  refuseOutboundProxy(agent, env);
-  const plan: Omit<Plan, "pins"> = { routes: {}, notices: [], files: new Map() };
-  const profile = PROFILES.get(agent);
-  const home = cavemanHome();
-  const enabling: Enabling = {
-    env,
-    server: { command: process.execPath, args: ["__listener", "--mcp"], env: { CAVEMAN_HOME: home } },
-    startCommand: `CAVEMAN_HOME=${shellLine([home])} ${shellLine([process.execPath])} start >/dev/null`,
-    notice: (text) => plan.notices.push(text),
-    caBundle(userFile) {
-      // On a second `enable`, the agent's own setting names the bundle.
-      plan.caFile = userFile === caBundlePath() ? earlierCaFile : userFile && resolve(userFile);
-      return caBundlePath();
-    },
-    homeFile(name, text) {
-      plan.files.set(join(home, name), text);
-      return join(home, name);
-    },
-    origin: listenerOrigin(port, profile?.tls ? "https" : "http"),
-    route(prefix, upstream, source) {
-      checkUpstream(upstream, source);
-      if (new URL(upstream.url).origin === env.CAVEMAN_PROXY) {
-        const cause = `${source} points at the proxy of a trial or a wrap, which ends with that session`;
-        throw cannotRoute(agent, cause, "Run `caveman enable` from a terminal of its own.");
-      }
-      const original = behindListener(upstream, source);
-      const path = listenerPrefix(agent, prefix, original);
-      plan.routes[path] = original;
-      return enabling.origin + path;
-    },
-  };
-  return { pins: profile?.pins?.(enabling) ?? [], ...plan };
-}
-
-/**
- * A profile asks for some values only when they are missing, so on a second `enable` it leaves out those that the first
- * one wrote. They stay, and so does the order, so that the same plan gives the same text.
- */
-function withEarlierPins(pins: Pin[], earlier: Edit[]): Pin[] {
-  const pinKey = ({ file, path }: Pin): string => JSON.stringify([file, path]);
-  const planned = new Set(pins.map(pinKey));
-  const isStillNeeded = (edit: Edit): boolean =>
-    pins.some(({ file }) => file === edit.file) && !listenerPrefixIn(`${edit.value}`) && isInPlace(edit);
-  const kept = earlier.filter((edit) => planned.has(pinKey(edit)) || isStillNeeded(edit));
-  return [...new Map([...kept, ...pins].map((pin) => [pinKey(pin), pin])).values()];
-}
-
-/** A threshold that an earlier `enable` pinned is not the user's. It stays in lean mode, and goes without it. */
-function planThreshold(
-  agent: string,
-  settings: Settings,
-  env: Environment,
-  earlier: JournalEntry,
-): { lean: LeanPlan | undefined; thresholdPins: Pin[]; otherEdits: Edit[] } {
-  const compaction = PROFILES.get(agent)?.compaction;
-  const pinned = earlier.edits.find(({ path }) => Bun.deepEquals(path, compaction?.pin(env, 0).path));
-  const plan = (): LeanPlan => (pinned && isInPlace(pinned) && earlier.lean) || planLean(agent, settings, { env });
-  const lean = settings.optimizer.lean ? plan() : undefined;
-  const thresholdPins = compaction && lean?.threshold ? [compaction.pin(env, lean.threshold)] : [];
-  return { lean, thresholdPins, otherEdits: earlier.edits.filter((edit) => edit !== pinned) };
-}
-
-/** Below the ports that systems hand out for outgoing connections, so that none is taken by chance. */
-const PORTS: [number, number] = [20_000, 32_000];
-
-function isFree(port: number): boolean {
-  return succeeds(() => Bun.listen({ hostname: LOOPBACK, port, exclusive: true, socket: { data() {} } }).stop(true));
-}
-
-/** The listener's port. It cannot move while `others` are pinned to it. */
-function choosePort(journal: Journal, wanted: number | undefined, others: string[]): number {
-  if (others.length > 0 && journal.port) {
-    if ((wanted ?? journal.port) === journal.port) return journal.port;
-    throw new CavemanError("port_pinned", {
-      kind: "usage",
-      message: `listener.port in ${settingsPath()} is ${wanted}, but port ${journal.port} is in use for ${others.join(" and ")}.`,
-      hint: "Disable each enabled agent, then enable them again.",
-    });
-  }
-  if (wanted) return wanted;
-  if (journal.port && (runningListener()?.port === journal.port || isFree(journal.port))) return journal.port;
-  return Array.from({ length: 50 }, () => randomInt(...PORTS)).find(isFree) ?? PORTS[0];
-}
-
-/** Makes sure that the listener runs on `port`. One that is running is replaced if it lacks one of the `caFiles`. */
-async function listenOn(port: number, journal: Journal, caFiles = userCaFiles(journal)): Promise<Listener> {
-  const before = journal.port;
-  if (port !== before) writeJournal({ ...journal, port });
-  const running = runningListener();
-  const hasNewCa = caFiles.some((file) => !userCaFiles(journal).includes(file));
-  if (running && (running.port !== port || hasNewCa)) await stopListener();
-  const listener = await ensureListener(caFiles).catch((error: unknown) => {
-    writeJournal({ ...journal, port: before });
-    throw error;
-  });
-  journal.port = port;
-  return listener;
-}
-
-/** Sessions that are open depend on the listener, so a mistake in the settings must not keep it from starting. */
-const wantedPort = (): number | undefined => attempt(() => loadSettings().listener.port);
-
-/** Starts the listener, choosing its port first if no agent depends on one. */
-export async function startListener(): Promise<Listener> {
-  using _lock = takeLock(JOURNAL_LOCK);
-  const journal = readJournal();
-  return await (pinnedAgents(journal).length > 0
-    ? ensureListener(userCaFiles(journal))
-    : listenOn(choosePort(journal, wantedPort(), []), journal));
-}
-
-type EnableDraft = Omit<Plan, "pins"> &
-  ReturnType<typeof draftPins> & {
-    earlier: JournalEntry;
-    port: number;
-    lean: LeanPlan | undefined;
-    undone: Map<string, string>;
-  };
-
-function draftEnable(agent: string, settings: Settings, env: Environment, journal: Journal): EnableDraft {
-  const earlier: JournalEntry = journal.agents[agent] ?? { routes: {}, edits: [], created: [], program: "" };
-  const others = pinnedAgents(journal).filter((other) => other !== agent);
-  const port = choosePort(journal, settings.listener.port, others);
-  const { pins, routes, notices, files, caFile } = planRouting(agent, port, env, earlier.caFile);
-  const undone = draftUndo(earlier.edits);
-  const { lean, thresholdPins, otherEdits } = planThreshold(agent, settings, env, earlier);
-  if (lean) notices.push(describeLean(agent, lean));
-  const { drafts, edits } = draftPins([...withEarlierPins(pins, otherEdits), ...thresholdPins], undone);
-  return { earlier, port, routes, notices, files, caFile, lean, undone, drafts, edits };
-}
-
-/** The new edits that `enable` would make, with the listener on `port`. Nothing is written. */
-export function previewEnable(agent: string, settings: Settings, env: Environment): { port: number; edits: Edit[] } {
-  const { port, edits } = draftEnable(agent, settings, env, readJournal());
-  return { port, edits: edits.filter((edit) => !isInPlace(edit)) };
 }
 
 /**
@@ -254,7 +84,7 @@ export async function enable(
 }
 
 /** A route that signs for AWS has a secret in its address, so no other user may read the file that gets the address. */
-function keepSecretsPrivate(routes: Plan["routes"], edits: Edit[]): void {
+function keepSecretsPrivate(routes: JournalEntry["routes"], edits: Edit[]): void {
   for (const { file, value } of edits) {
     if (routes[listenerPrefixIn(`${value}`) ?? ""]?.awsEnv && existsSync(file)) chmodSync(file, 0o600);
   }

@@ -6,7 +6,7 @@ import { type ItemKind, type ItemName, itemKey, serverKey } from "../../core/pre
 import { findValue, readLayer } from "../config/layers.ts";
 import type { Pin } from "../config/pins.ts";
 import { valueAt } from "../config/syntax.ts";
-import { claudeFolder, claudeSettingsFile, claudeStateFile } from "../profiles/claude.ts";
+import { claudeFolder, claudeSettingsFile, claudeStateFile } from "../profiles/claude/settings.ts";
 import type { Plugin, Switches } from "./types.ts";
 
 const BUILT_IN_SUBAGENTS = ["claude", "claude-code-guide", "Explore", "general-purpose", "Plan", "statusline-setup"];
