@@ -9,7 +9,7 @@ import {
   claudeSettingsFile,
   claudeStateFile,
   givenSettings,
-  isSubscribed,
+  hasSubscription,
   isTrusted,
   managedFiles,
   settingsFiles,
@@ -72,7 +72,7 @@ export const claude: Profile = {
     resume: ({ id, options, prompt }) => [...prompt, ...options, ...(id ? ["--resume", id] : ["--continue"])],
   },
 
-  isSubscribed,
+  isSubscribed: hasSubscription,
   compaction,
   longCache: { env: { ENABLE_PROMPT_CACHING_1H: "1" } },
   dropServer: (name) => ({ args: [`--disallowedTools=mcp__${name}`] }),

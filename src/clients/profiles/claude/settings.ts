@@ -89,7 +89,7 @@ export function givenSettings(given: string, cwd: string): Layer {
 
 export const variablesIn = (file: string): Layer => envSection(readLayer(file));
 
-export function isSubscribed(env: Environment): boolean {
+export function hasSubscription(env: Environment): boolean {
   const settings = [claudeSettingsFile(env), claudeStateFile(env)].map((file) => readLayer(file));
   const hasKey = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"].some(
     (name) => env[name] || findText(settings, "env", name),
