@@ -84,12 +84,13 @@ export const emptyReading = (): MeterReading => ({
  * with zero or null, which must not erase what was reported.
  */
 export function mergeCounts(earlier: Fields, later: unknown): Fields {
-  const merged = Object.entries(asFields(later)).map(([field, value]) => {
-    const known = earlier[field];
-    if (isFields(known)) return [field, mergeCounts(known, value)];
-    return [field, asCount(known) === undefined ? (value ?? known) : asCount(value) || known];
-  });
-  return { ...earlier, ...Object.fromEntries(merged) };
+  const merged = { ...earlier, ...asFields(later) };
+  for (const [field, known] of Object.entries(earlier)) {
+    const value = merged[field];
+    if (isFields(known)) merged[field] = mergeCounts(known, value);
+    else merged[field] = asCount(known) === undefined ? (value ?? known) : asCount(value) || known;
+  }
+  return merged;
 }
 
 /** What a request's breakpoints ask of the cache. `areLong` has each one's TTL, in the order of the prompt. */

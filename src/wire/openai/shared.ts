@@ -17,8 +17,9 @@ export const isOpenAiModel = (model: string): boolean => /^(?:gpt-(?!oss)|o\d|ch
 
 /** One count that goes by several names. A router may fill those that it does not use with zero. */
 function reportedCount(...spellings: unknown[]): number | null {
-  const counts = spellings.flatMap((value) => asCount(value) ?? []);
-  return counts.length > 0 ? Math.max(...counts) : null;
+  let highest = -1;
+  for (const value of spellings) highest = Math.max(highest, asCount(value) ?? -1);
+  return highest < 0 ? null : highest;
 }
 
 /** Some routers leave the writes, or the whole cache, out of the input total. */
@@ -73,12 +74,24 @@ function readService({ service_tier }: Fields): Service {
 /** Each breakpoint's TTL, in order. OpenRouter takes Anthropic's marks too. */
 function readBreakpoints(body: Fields, items: Fields[]): boolean[] {
   const options = asFields(body.prompt_cache_options);
-  const marksOn = (holder: Fields): Fields[] => [holder.prompt_cache_breakpoint, holder.cache_control].filter(isFields);
-  const marksIn = (item: Fields): Fields[] => [...asFieldsList(item.content ?? item.output), item].flatMap(marksOn);
-  const marks = [...asFieldsList(body.tools), ...items].flatMap(marksIn).concat(marksOn(body));
+  const marks: Fields[] = [];
+  function addMarks({ prompt_cache_breakpoint, cache_control }: Fields): void {
+    if (isFields(prompt_cache_breakpoint)) marks.push(prompt_cache_breakpoint);
+    if (isFields(cache_control)) marks.push(cache_control);
+  }
+  /** Returns whether the item has any. */
+  function addMarksIn(item: Fields): boolean {
+    const before = marks.length;
+    asFieldsList(item.content ?? item.output).forEach(addMarks);
+    addMarks(item);
+    return marks.length > before;
+  }
+  asFieldsList(body.tools).forEach(addMarksIn);
+  const isLastMarked = items.map(addMarksIn).at(-1);
+  addMarks(body);
   // Options that come without their prompt, from a framework, cannot show that it has no breakpoint.
   const isExplicit = options.mode === "explicit" && Boolean(body.input ?? body.messages);
-  const endsMarked = marksIn(items.at(-1) ?? {}).length > 0 || marks.some(({ type }) => type === "ephemeral");
+  const endsMarked = isLastMarked || marks.some(({ type }) => type === "ephemeral");
   if (!isExplicit && !endsMarked) marks.push(options);
   return marks.map(({ ttl = options.ttl }) => ttl === "12h" || ttl === "1h");
 }
