@@ -7,6 +7,7 @@ import { errorMessage, explain } from "../core/error.ts";
 import { counted } from "../core/numbers.ts";
 import { cavemanHome } from "../core/paths.ts";
 import { openStoreWithoutSettings, storePath } from "../store/index.ts";
+import { clearPendingFiles } from "../store/pending-calls.ts";
 import {
   countContents,
   hasTextOfUnknownTenant,
@@ -45,6 +46,7 @@ function purgeStore(everything: boolean, tenant: string | undefined): StoreConte
 
 /** By name, because the home also holds the settings and the journal that `disable` needs. */
 function purgeFiles(): void {
+  clearPendingFiles(cavemanHome());
   for (const folder of ["reports", "exports", "live/conversations"])
     rmSync(join(cavemanHome(), folder), { recursive: true, force: true });
   if (existsSync(listenerLogPath())) truncateSync(listenerLogPath());

@@ -9,7 +9,7 @@ import { findEndpoint } from "../wire/transport.ts";
 import { signAgain, withCredentials } from "./aws-signing.ts";
 import { type FindProcess, type KnownClient, offerCacheAccess } from "./cache-access.ts";
 import { cloudService, servedModel, withoutStreaming } from "./clouds.ts";
-import { readBody, readCall } from "./request.ts";
+import { decodeBody, readBody, readCall } from "./request.ts";
 import { createDecodingMeter, readRejection, relay } from "./response.ts";
 import { checkUnmetered } from "./unmetered.ts";
 import { endToEnd, isLoopback, neverArrived, sendUpstream } from "./upstream.ts";
@@ -76,36 +76,43 @@ export function createGateway(pipeline: Pipeline, options: GatewayOptions = {}):
       return relay(upstream, { signal, quiet: isServed });
     }
 
+    const received = decodeBody(await readBody(request), headers);
+    headers.delete("content-length");
+
+    /** Another Caveman session can only be on this machine, or behind the `fetch` of a nested one. */
+    function passOn(reservations: string[] | undefined): void {
+      if (reservations && (options.fetch || isLoopback(url.hostname)))
+        headers.set(RESERVATIONS_HEADER, reservations.join());
+    }
+
+    const reserved = request.headers.get(RESERVATIONS_HEADER)?.split(",");
+    // A call that is only recorded is read while the provider works on it.
+    const isSent = !aws && !signal.aborted && pipeline.onlyWatches(options);
+    if (isSent) passOn(reserved);
+    const early = isSent && sendUpstream(url, { method, headers, body: received.bytes, signal }, options.fetch);
+
     const provider = options.provider ?? providerAt(url) ?? endpoint.dialect.maker;
-    const { call, cacheMarks, bodyWith } = readCall({
-      endpoint,
-      provider,
-      headers,
-      body: await readBody(request),
-      signal,
-    });
+    const { call, cacheMarks, bodyWith } = readCall({ endpoint, provider, headers, body: received, signal });
+    call.isSent = isSent;
     call.thread = options.thread ?? call.thread;
     call.subagent = options.subagent ?? call.subagent;
     call.purpose = options.purpose ?? call.purpose;
     call.billing = endpoint.billing ?? trackBilling(headers);
     call.prompt.account ??= headers.get("chatgpt-account-id") ?? undefined;
-    call.reservations = request.headers.get(RESERVATIONS_HEADER)?.split(",");
+    call.reservations = reserved;
     const region = cloudService(endpoint, url, headers) ?? regionAt(url, catalog.find(provider, call.prompt.model));
     if (region) call.prompt.service = { ...call.prompt.service, ...region };
     if (call.unreadable) onProblem(`A request could not be read, because ${call.unreadable}.`);
-    headers.delete("content-length");
 
     const transport: Transport<Response> = async ({ changes, reservations, signal }, end) => {
       const relaying = { signal, quiet: isServed };
       // A keep-alive is a request of its own, which nobody may take for a repeat of its turn.
       if (changes.keepAlive) for (const name of ["idempotency-key", RESERVATIONS_HEADER]) headers.delete(name);
-      // Another Caveman session can only be on this machine, or behind the `fetch` of a nested one.
-      if (reservations && (options.fetch || isLoopback(url.hostname)))
-        headers.set(RESERVATIONS_HEADER, reservations.join());
+      passOn(reservations);
       const body = bodyWith(changes);
       const target = changes.keepAlive ? withoutStreaming(url) : url;
       const sending = { method, headers: aws ? await sign(target, body, aws) : headers, body, signal };
-      const upstream = await sendUpstream(target, sending, options.fetch).catch((error: unknown) => {
+      const upstream = await (early || sendUpstream(target, sending, options.fetch)).catch((error: unknown) => {
         void end({ outcome: neverArrived(error) ? "rejected" : "partial", service: region });
         throw error;
       });

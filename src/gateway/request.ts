@@ -6,8 +6,7 @@ import type { CacheMarks } from "../wire/cache-marks.ts";
 import { asksForTitle, readCaller } from "../wire/headers.ts";
 import { patchRequest, readRequest } from "../wire/index.ts";
 import { nestsDeeperThan } from "../wire/json-bytes.ts";
-import type { Endpoint } from "../wire/transport.ts";
-import { findCodec } from "../wire/transport.ts";
+import { type Codec, type Endpoint, findCodec } from "../wire/transport.ts";
 
 /** Above every provider's own limit for one model call. It holds for a body as sent and as decoded. */
 const MAX_BODY_BYTES: number = 128 * 1024 * 1024;
@@ -44,22 +43,37 @@ export async function readBody(request: Request): Promise<Buffer> {
   return Buffer.concat(chunks);
 }
 
+/** A body as it arrived, and its JSON or the reason why that cannot be had. */
+export type ReceivedBody = { bytes: Buffer; json: Buffer | Error; codec?: Codec | undefined };
+
+/** Throws for a body that is past the limits, and for no other. */
+export function decodeBody(bytes: Buffer, headers: Headers): ReceivedBody {
+  try {
+    const codec = findCodec(headers);
+    const json = codec?.decode(bytes, { maxOutputLength: MAX_BODY_BYTES }) ?? bytes;
+    if (nestsDeeperThan(json, MAX_NESTING)) throw tooDeep();
+    return { bytes, json, codec };
+  } catch (error) {
+    if (isCavemanError(error)) throw error;
+    if ((error as NodeJS.ErrnoException).code === "ERR_BUFFER_TOO_LARGE") throw tooLarge();
+    return { bytes, json: error as Error };
+  }
+}
+
 type Arrival = {
   endpoint: Endpoint;
   provider: string;
   headers: Headers;
-  body: Buffer;
+  body: ReceivedBody;
   signal: AbortSignal;
 };
 
-/** A request that cannot be read still goes out as it came, with an empty prompt. One past the limits does not. */
-export function readCall({ endpoint, provider, headers, body, signal }: Arrival): ReadCall {
+/** A request that cannot be read still goes out as it came, with an empty prompt. */
+export function readCall({ endpoint, provider, headers, body: { bytes, json, codec }, signal }: Arrival): ReadCall {
   const caller = readCaller(headers);
   const call = { ...caller, parallel: caller.subagent !== null, forTitle: asksForTitle(headers), signal };
   try {
-    const codec = findCodec(headers);
-    const json = codec?.decode(body, { maxOutputLength: MAX_BODY_BYTES }) ?? body;
-    if (nestsDeeperThan(json, MAX_NESTING)) throw tooDeep();
+    if (json instanceof Error) throw json;
     collectGarbageIfLarge(json.length);
     const request = readRequest(endpoint, json, provider);
     collectGarbageIfLarge(json.length);
@@ -70,15 +84,13 @@ export function readCall({ endpoint, provider, headers, body, signal }: Arrival)
       cacheMarks,
       bodyWith(changes) {
         const { results, ...others } = changes;
-        if (results.size === 0 && Object.values(others).every((change) => (change ?? false) === false)) return body;
+        if (results.size === 0 && Object.values(others).every((change) => (change ?? false) === false)) return bytes;
         const patched = patchRequest(request, changes);
         return codec?.encode(patched) ?? patched;
       },
     };
   } catch (error) {
-    if (isCavemanError(error)) throw error;
-    if ((error as NodeJS.ErrnoException).code === "ERR_BUFFER_TOO_LARGE") throw tooLarge();
     const prompt = { provider, model: "", blocks: [], cache: "none" as const };
-    return { call: { ...call, prompt, unreadable: errorMessage(error) }, bodyWith: () => body };
+    return { call: { ...call, prompt, unreadable: errorMessage(error) }, bodyWith: () => bytes };
   }
 }

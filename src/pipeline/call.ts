@@ -27,6 +27,8 @@ export type NewCall = Pick<CallRecord, "thread" | "subagent" | "purpose" | "bill
   /** The ledger reservations that Caveman sessions have made for it so far, by which it is counted once. */
   reservations?: string[];
   signal: AbortSignal;
+  /** It has left already, which `onlyWatches` allowed, so no limit that was set since can stop it. */
+  isSent?: boolean;
   /** Without it, the call's cache is left alone. */
   cacheAccess?: CacheAccess | undefined;
 };

@@ -3,6 +3,7 @@ import { explainInline, observe } from "../core/error.ts";
 import type { Settings } from "../core/settings.ts";
 import { type Catalog, loadCatalog } from "../pricing/catalog.ts";
 import { openStore } from "../store/index.ts";
+import { mayHaveQuotaLimits } from "../store/ledger/index.ts";
 import { type NewSession, newSessionId, type SessionEnd } from "../store/sessions.ts";
 import { forTenant, type Store } from "../store/store.ts";
 import { type Budget, withEnclosing } from "./budget.ts";
@@ -70,10 +71,14 @@ export type Pipeline = {
   /** Absent for a session that is not recorded, or is simulated. */
   publisher: Publisher | undefined;
   send<Reply>(call: NewCall, options: SendOptions, transport: Transport<Reply>): Promise<Reply>;
+  /** Whether no step could change or stop a call, so that it may leave before it has been read. */
+  onlyWatches(options: SendOptions): boolean;
   /** Whether a cap or a budget binds the requests of this conversation. */
   isLimited(options: SendOptions, thread: string | null): Promise<boolean>;
   /** Resolves when every call that has ended, and every keep-alive in flight, is settled in its budgets. */
   settled(): Promise<void>;
+  /** Writes what the recorder still holds, for a reader in this process. */
+  flush(): void;
   /** Ends keep-alives for good. Ending the session does this too. */
   stopKeepAlives(): void;
   /** Ends the session. The store stays open, to be read. */
@@ -236,8 +241,17 @@ export async function openPipeline(options: PipelineOptions): Promise<Pipeline> 
     onProblem,
     publisher,
     send,
+    onlyWatches: ({ budgets = [], check }) =>
+      !(
+        optimizer ||
+        check ||
+        options.maxQuota !== undefined ||
+        limits.mayBind(withEnclosing(budgets)) ||
+        mayHaveQuotaLimits()
+      ),
     isLimited: ({ budgets = [] }, thread) => limits.binds(withEnclosing(budgets), { thread }),
     settled,
+    flush,
     stopKeepAlives: () => keeper?.stop(),
     end: (end) => (ended ??= endOnce(end)),
     async close(end) {

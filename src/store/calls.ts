@@ -20,7 +20,7 @@ const INSERT = `INSERT INTO calls (session_id, at, latency_ms, provider, model, 
   VALUES (${"?, ".repeat(33)}EXISTS (SELECT 1 FROM matched_calls WHERE history_id = ?))`;
 
 /** Returns the call's row id. Response ids are not unique, because some gateways repeat one. */
-export function insertCall(store: Store, sessionId: string, call: CallRecord, origin?: LogOrigin): number {
+export function insertCall(store: Store, sessionId: string, call: CallRecord, origin?: Partial<LogOrigin>): number {
   const { usage, service, cost } = call;
   // biome-ignore format: one line for each group of columns
   const values: (SqlValue | undefined)[] = [
@@ -34,6 +34,12 @@ export function insertCall(store: Store, sessionId: string, call: CallRecord, or
     origin?.lineId, origin?.requestId, origin?.key, origin?.key,
   ];
   return store.run(INSERT, ...values.map((value) => value ?? null)).lastInsertRowid;
+}
+
+/** The row id of a recorded call that came from this line of a pending file. */
+export function findCallByLine(store: Store, { responseId, at }: CallRecord, lineId: string): number | undefined {
+  const sql = "SELECT id FROM calls WHERE response_id IS ? AND at = ? AND log_key IS NULL AND line_id = ?";
+  return store.get<{ id: number }>(sql, responseId, at, lineId)?.id;
 }
 
 /** Gives each call in these packs its row. */

@@ -1,10 +1,11 @@
 import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { CavemanError, errorMessage, isCavemanError, succeeds } from "../core/error.ts";
+import { attempt, CavemanError, errorMessage, isCavemanError, succeeds } from "../core/error.ts";
 import { cavemanHome, privateFolder } from "../core/paths.ts";
 import { parseSettings, type Settings } from "../core/settings.ts";
 import { migrate } from "./migrations.ts";
+import { pendingFolder, recoverPendingCalls } from "./pending-calls.ts";
 import { expire } from "./retention.ts";
 import { createOwnerOnly, openDatabase, type Store } from "./store.ts";
 
@@ -32,6 +33,7 @@ export function openStore(settings: Settings, home: string = cavemanHome()): Sto
     privateFolder(home);
     createOwnerOnly(path);
     const store = open(path, settings.store);
+    recoverPendingCalls(store);
     expire(store);
     return store;
   } catch (cause) {
@@ -86,6 +88,7 @@ export function openReadableStore(settings: Settings): Store {
       fs.copyFileSync(path + suffix, storePath(folder) + suffix, fs.constants.COPYFILE_FICLONE);
       fs.chmodSync(storePath(folder) + suffix, 0o600);
     }
+    attempt(() => fs.cpSync(pendingFolder(dirname(path)), pendingFolder(folder), { recursive: true }));
     return openStore(settings, folder);
   } finally {
     // At once, so that not even a killed process leaves stored text where `purge` cannot reach it.

@@ -87,10 +87,6 @@ export function findSession(store: Store, id: string): Session | undefined {
   return row && toSession(row);
 }
 
-export function hasSession(store: Store, id: string): boolean {
-  return store.get("SELECT 1 FROM sessions WHERE id = ?", id) !== undefined;
-}
-
 /** Newest first. */
 export function listSessions(store: Store, kinds: SessionKind[]): Session[] {
   const sql = `${SELECT} WHERE kind IN (SELECT value FROM json_each(?)) ORDER BY started_at DESC, rowid DESC`;

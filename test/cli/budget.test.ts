@@ -54,16 +54,20 @@ test("a budget binds a session that was already running, counts what it had spen
   expect(await spent(user)).toEqual([1.5]);
 });
 
-test("a call that is in flight when the first budget is set counts", async () => {
-  using user = withRoundPrices(machine());
-  using provider = startSimulator({ respond: () => user.run(["budget", "set", "--day", "1"]).then(spendsAll) });
-  using proxy = await openProxy(user, ["wrap"], provider.url);
+test.each(["wrap", "trial"])(
+  "under %s, a call in flight when the first budget is set counts, and later ones are stopped",
+  async (mode) => {
+    using user = withRoundPrices(machine());
+    using provider = startSimulator({ respond: () => user.run(["budget", "set", "--day", "0.3"]).then(spendsAll) });
+    using proxy = await openProxy(user, [mode], provider.url);
 
-  await ask(proxy);
-  await proxy.finish();
+    expect((await ask(proxy, 2)).statuses).toEqual([200, 429]);
+    expect(provider.requests).toHaveLength(1);
+    await proxy.finish();
 
-  expect(await spent(user)).toEqual([0.25]);
-});
+    expect(await spent(user)).toEqual([0.25]);
+  },
+);
 
 test("`budget add` raises a running session's --max-cost and no other's, and says so once it has ended", async () => {
   using user = withRoundPrices(machine());
@@ -206,6 +210,7 @@ const quotaHeaders = (fraction, resetsInSeconds = 3600) => ({
 test.each([
   ["wrap --max-quota", [], ["wrap", "--max-quota", "80"]],
   ["budget set --quota", ["budget", "set", "--quota", "80"], ["wrap"]],
+  ["budget set --quota, under trial,", ["budget", "set", "--quota", "80"], ["trial"]],
 ])("%s stops at the reading, in the next session too, until it is raised", async (_, setUp, wrap) => {
   using user = withRoundPrices(machine());
   const readings = [0.79, 0.8, 0.84, 0.85];

@@ -192,6 +192,7 @@ export async function runLiveSession(options: LiveOptions): Promise<LiveResult> 
   }
   pipeline.stopKeepAlives();
   await pipeline.settled();
+  pipeline.flush();
   const search = { startedAt, threads, commandIsAgent: findAgent(command) !== undefined, store: pipeline.store };
   // A nested session leaves the search to the outermost, which sees every call.
   for (const warning of parent ? [] : await findEscapedCalls(search).catch(() => [])) problems.add(warning);

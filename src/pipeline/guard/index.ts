@@ -146,7 +146,7 @@ export function createGuard(catalog: Catalog, limits: SessionLimits): (budgets: 
   }
 
   return (budgets) => async (call, next) => {
-    if (call.billing === "subscription" || !limits.mayBind(budgets)) {
+    if (call.isSent || call.billing === "subscription" || !limits.mayBind(budgets)) {
       // A call that looks like a subscription's may turn out to be billed, and a budget may be set while a call runs.
       return next(call, (finished) =>
         finished?.record.billing === "api" ? limits.charge(budgets, call, finished.record.cost.usd) : undefined,

@@ -103,7 +103,7 @@ export function createQuotaGuard(limits: SessionLimits, maxQuota?: number): Midd
   }
 
   return async (call, next) => {
-    const reached = readGauges(call).find(({ reading, percent }) => reading.usedPercent >= percent);
+    const reached = !call.isSent && readGauges(call).find(({ reading, percent }) => reading.usedPercent >= percent);
     if (reached) {
       const { raiseId, base, pid, reading } = reached;
       if (!call.optional)

@@ -1,6 +1,14 @@
 // Which ledger a home uses, and what can be said of its budgets without waiting.
+import { existsSync } from "node:fs";
 import { attempt } from "../../core/error.ts";
-import { budgetsFolder, type KeptQuota, type QuotaLimit, readGuardFile, readQuotaReadings } from "./files.ts";
+import {
+  budgetsFolder,
+  guardFilePath,
+  type KeptQuota,
+  type QuotaLimit,
+  readGuardFile,
+  readQuotaReadings,
+} from "./files.ts";
 import { type BudgetBalance, type Ledger, scopeId, scopeIdsFor } from "./ledger.ts";
 import { hasLocalBudgets, openSqliteLedger } from "./sqlite.ts";
 
@@ -8,6 +16,8 @@ const sharedUrl = (): string | undefined => process.env.CAVEMAN_LEDGER_URL?.trim
 
 /** Whether a call must go to the ledger. Cheap enough to ask for each one. */
 export const mayHaveBudgets = (): boolean => sharedUrl() !== undefined || hasLocalBudgets();
+
+export const mayHaveQuotaLimits = (): boolean => existsSync(guardFilePath("quota-limits"));
 
 const ledgers = new Map<string, Promise<Ledger>>();
 
