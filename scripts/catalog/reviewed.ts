@@ -46,7 +46,7 @@ export const FACTS: [RegExp, Facts][] = [
   [/^anthropic\//, { cacheLifetimeMs: { short: 5 * MINUTE, long: 60 * MINUTE, exact: true }, longWrite: 2, webSearch: 10, tierFactors: { batch: 0.5 } }],
   [/^anthropic\/claude-[a-z]+-(4-[6-9]|[5-9])/, { regions: { us: 1.1 } }],
   [/^anthropic\/claude-opus-4-6$/, { tierFactors: { batch: 0.5, fast: 6 } }],
-  [/^anthropic\/claude-(opus-(4-8|5|5-5)|fable-5-2)$/, { tierFactors: { batch: 0.5, fast: 2 } }],
+  [/^anthropic\/claude-(opus-(4-8|5|5-5)|(fable|mythos)-5-2)$/, { tierFactors: { batch: 0.5, fast: 2 } }],
   [/^anthropic\/claude-(opus-5|fable-5|mythos-5|(sonnet|haiku)-5-)/, { minCacheTokens: 512 }],
   [/^anthropic\/claude-(opus-4-7|3(-5)?-haiku)/, { minCacheTokens: 2048 }],
   [/^anthropic\/claude-(opus-4-[56]|haiku-4-5)/, { minCacheTokens: 4096 }],

@@ -9,6 +9,7 @@ import {
   type CatalogFile,
   cloudPremium,
   createModel,
+  GOVCLOUD,
   type Model,
   scalePrices,
   splitName,
@@ -112,8 +113,10 @@ export function loadCatalog(settings: Pick<Settings, "models">): Catalog {
     const [, region, maker, name] = BEDROCK_ID.exec(id) ?? [];
     const model = name ? spelled(`${maker}/${name}`) : undefined;
     if (!model || region === "global") return model;
-    const premium = region === "us-gov" ? GOVCLOUD_PREMIUM : cloudPremium(model);
-    return premium > 1 ? scalePrices(model, premium) : model;
+    const premium = region === GOVCLOUD ? GOVCLOUD_PREMIUM : cloudPremium(model);
+    // GovCloud also serves ids that do not name it.
+    const regions = { ...model.regions, [GOVCLOUD]: GOVCLOUD_PREMIUM / premium };
+    return { ...(premium > 1 ? scalePrices(model, premium) : model), regions };
   }
 
   /**

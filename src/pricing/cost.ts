@@ -92,9 +92,7 @@ export function priceCall(
 /** An account's defaults decide what a request does not name: the tier at OpenAI, and the region at Anthropic. */
 function possibleServices(model: Model, { tier, region }: Service): Service[] {
   const tiers = [undefined, (!tier || tier === "auto") && model.provider === "openai" ? "priority" : tier];
-  const regions = region
-    ? [region]
-    : [undefined, ...Object.keys((model.provider === "anthropic" && model.regions) || {})];
+  const regions = region ? [region] : [undefined, model.provider === "anthropic" ? "us" : undefined];
   return tiers.flatMap((tier) => regions.map((region) => ({ tier, region })));
 }
 

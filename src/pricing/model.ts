@@ -117,6 +117,9 @@ function reprice(list: PriceList, rateFor: (key: RateName, base: number) => numb
 /** What Bedrock and Vertex AI multiply a model's prices by, anywhere but on their global endpoints. */
 export const cloudPremium = ({ id }: Model): number => (/^claude-[a-z]+-(?:4-[5-9]|[5-9])|^gpt-/.test(id) ? 1.1 : 1);
 
+/** The `region` of a Bedrock call in AWS GovCloud. */
+export const GOVCLOUD = "us-gov";
+
 /** The model with every token rate multiplied. */
 export function scalePrices(model: Model, factor: number): Model {
   return { ...model, prices: model.prices.map((list) => reprice(list, (_, base) => base * factor)) };

@@ -1,5 +1,5 @@
 import type { Service } from "../core/call.ts";
-import type { Model } from "./model.ts";
+import { GOVCLOUD, type Model } from "./model.ts";
 
 export type Provider = {
   /** As that provider's SDK takes it. All but `anthropic` and `google` speak OpenAI's Chat Completions there. */
@@ -50,8 +50,13 @@ export function providerAt(url: URL): string | undefined {
   return PROVIDER_OF_HOST.get(url.hostname);
 }
 
-/** OpenAI's data residency hosts cost more for newer models, and their responses do not name the region. */
+/** The hosts that cost more, and whose responses do not say so: OpenAI's for data residency, and AWS GovCloud's. */
+const REGION_OF_HOST: [RegExp, string][] = [
+  [/^[a-z]{2}\.api\.openai\.com$/, "regional"],
+  [/\.us-gov-[a-z]+-\d+\.(?:vpce\.)?amazonaws\.com$/, GOVCLOUD],
+];
+
 export function regionAt(url: URL, model: Model | undefined): Service | undefined {
-  const isRegional = /^[a-z]{2}\.api\.openai\.com$/.test(url.hostname) && model?.regions?.regional;
-  return isRegional ? { region: "regional" } : undefined;
+  const region = REGION_OF_HOST.find(([host]) => host.test(url.hostname))?.[1];
+  return region && model?.regions?.[region] ? { region } : undefined;
 }

@@ -71,6 +71,20 @@ test.each([
   expect(records).toMatchObject([{ billing: "api", cost: { usd, gap: null } }]);
 });
 
+test.each([
+  ["anthropic.claude-opus-5-6", "claude-opus-5-6", 0.48],
+  ["us-gov.anthropic.claude-opus-5-6", "claude-opus-5-6", 0.48],
+  ["anthropic.claude-sonnet-4-20250514-v1:0", "claude-sonnet-4-20250514", 0.36],
+  ["arn:aws-us-gov:bedrock:us-gov-west-1::foundation-model/anthropic.claude-opus-5-6", "claude-opus-5-6", 0.48],
+  ["arn:aws-us-gov:bedrock:us-gov-west-1:123456789012:application-inference-profile/a1", "claude-opus-5-6", 0.48],
+])("in GovCloud, %s answered by %s costs $%d", async (id, served, usd) => {
+  const { env, send, records } = await routed({ ...WITH_KEY, AWS_REGION: "us-gov-west-1" }, served);
+
+  await send(`${env.ANTHROPIC_BEDROCK_BASE_URL}/model/${encodeURIComponent(id)}/invoke`);
+
+  expect(records).toMatchObject([{ cost: { usd, gap: null } }]);
+});
+
 test("on Bedrock, profiles are listed on their own host, and neither another maker nor another tier is priced as Claude", async () => {
   const { env, send, urls, records } = await routed(WITH_KEY);
   const base = env.ANTHROPIC_BEDROCK_BASE_URL;

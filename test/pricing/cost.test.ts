@@ -68,6 +68,7 @@ describe("a call costs what the provider would bill", () => {
     ["openai/gpt-5.6-sol", { tier: "flex" }, 0.21],
     ["anthropic/claude-opus-5", { tier: "standard", region: "global" }, 0.525],
     ["anthropic/claude-opus-5", { tier: "fast" }, 1.05],
+    ["anthropic/claude-mythos-5-2", { tier: "fast" }, 1.68],
     ["anthropic/claude-opus-5", { region: "us" }, 0.5775],
     ["anthropic/claude-opus-5", { tier: "fast", region: "us" }, 1.155],
   ])("%s served as %j", (name, service, usd) => {
