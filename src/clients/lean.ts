@@ -8,7 +8,7 @@ import { latestAgentCalls, type StoredCall } from "../store/calls.ts";
 import { openStore } from "../store/index.ts";
 import type { LeanTerms } from "../store/sessions.ts";
 import type { Store } from "../store/store.ts";
-import { lastValue } from "./command-line.ts";
+import { defaultThreshold, readModelChoice } from "./default-threshold.ts";
 import type { Compaction } from "./profile.ts";
 import { PROFILES } from "./profiles/index.ts";
 
@@ -56,12 +56,18 @@ export function planLean(agent: string, settings: Settings, { env, args = [], cw
   const profile = PROFILES.get(agent);
   if (!profile?.compaction) return { threshold: null, clientDefault: null };
   const { compaction } = profile;
-  const clientDefault = compaction.defaultTokens;
   const setBy = compaction.findUserSetting({ env, args, cwd });
+  const { model, window } = readModelChoice(agent, { env, args, cwd });
+  const clientDefault = defaultThreshold(agent, model ?? compaction.model, window);
   if (setBy) return { threshold: null, clientDefault, setBy };
 
   const calls = readHistory(agent, settings, store);
-  const threshold = thresholdForHistory(compaction, calls, loadCatalog(settings), lastValue(args, "--model", "-m"));
+  const threshold = thresholdForHistory(
+    { ...compaction, defaultTokens: clientDefault },
+    calls,
+    loadCatalog(settings),
+    model,
+  );
   return { threshold: threshold && threshold < clientDefault ? threshold : null, clientDefault };
 }
 

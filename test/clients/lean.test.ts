@@ -2,9 +2,12 @@ import { Database } from "bun:sqlite";
 import { expect, test } from "bun:test";
 import { chmodSync } from "node:fs";
 import { dirname } from "node:path";
+import { planLean } from "../../src/clients/lean.ts";
 import { PROFILES } from "../../src/clients/profiles/index.ts";
 import { NO_TOKENS } from "../../src/core/call.ts";
+import { parseSettings } from "../../src/core/settings.ts";
 import { chooseThreshold, measureHabits } from "../../src/optimizer/cache/threshold.ts";
+import { openScratchStore } from "../../src/store/index.ts";
 import { machine } from "../support/machine.ts";
 
 const THRESHOLD = /(?:AUTO_COMPACT_WINDOW=|token_limit ?= ?|"autoCompactWindow": ?)(\d+)/g;
@@ -39,6 +42,33 @@ test.each([
   using store = new Database([...new Bun.Glob("*.{db,sqlite}").scanSync({ cwd: user.cavemanHome, absolute: true })][0]);
   const recorded = store.query("SELECT lean FROM sessions ORDER BY rowid").values();
   expect(recorded.map(([json]) => JSON.parse(json as string))).toEqual([null, { threshold, clientDefault }]);
+});
+
+test.each([
+  { command: "claude --model sonnet", tokens: 367_000 },
+  { command: "claude --model claude-opus-4-8", tokens: 367_000 },
+  { command: "claude --model claude-opus-4-6", tokens: 167_000 },
+  { command: "claude --model claude-sonnet-4-6[1m]", tokens: 967_000 },
+  { command: "claude --model glm-5", tokens: 967_000 },
+  { command: "claude", env: { ANTHROPIC_MODEL: "us.anthropic.claude-haiku-4-5-20251001-v1:0" }, tokens: 167_000 },
+  { command: "claude", env: { ANTHROPIC_DEFAULT_OPUS_MODEL: "claude-opus-4@20250514" }, tokens: 167_000 },
+  { command: "claude", env: { CLAUDE_CODE_DISABLE_1M_CONTEXT: "1" }, tokens: 167_000 },
+  { command: "claude", file: [".claude/settings.json", '{"model":"claude-sonnet-4-6"}'], tokens: 167_000 },
+  { command: "codex -m gpt-6.2-sol", tokens: 450_000 },
+  { command: "codex -m gpt-6-sol", tokens: 244_800 },
+  { command: "codex -c model_context_window=100000", tokens: 90_000 },
+  { command: "codex", file: ["../home/.codex/config.toml", 'model = "gpt-6.1-terra"'], tokens: 450_000 },
+])("lean mode knows the agent's own threshold for the model in use: %j", ({ command, env, file, tokens }) => {
+  using user = machine(env);
+  if (file) user.write(file[0], file[1]);
+  const [agent, ...args] = command.split(" ");
+  const settings = parseSettings();
+  using store = openScratchStore(settings);
+
+  const { threshold, clientDefault } = planLean(agent, settings, { env: user.env, args, cwd: user.project, store });
+
+  expect(clientDefault).toBe(tokens);
+  expect(threshold ?? 0).toBeLessThan(tokens);
 });
 
 test.each([

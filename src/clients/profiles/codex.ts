@@ -38,7 +38,7 @@ function overrideLayer(override: string): Layer {
 }
 
 /** Strongest first. A project's own config cannot choose a provider or its address. */
-function readConfigLayers({ args, env }: Pick<Launching, "args" | "env">, overrides: string[]): Layer[] {
+export function readConfigLayers({ args, env }: Pick<Launching, "args" | "env">, overrides: string[]): Layer[] {
   const user = findOption(args, "--ignore-user-config") ? [] : [readLayer(codexConfigFile(env), toml)];
   const name = lastValue(args, "-p", "--profile");
   const inline = (profile: string): Layer[] =>

@@ -17,7 +17,7 @@ import {
 import { statusSettings } from "./status-line.ts";
 
 /** It compacts this far below the window that it is given. */
-const COMPACTION_MARGIN = 33_000;
+export const COMPACTION_MARGIN = 33_000;
 const WINDOW_VARIABLE = "CLAUDE_CODE_AUTO_COMPACT_WINDOW";
 const COMPACTION_VARIABLES = [
   WINDOW_VARIABLE,
