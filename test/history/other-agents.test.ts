@@ -126,6 +126,20 @@ describe("Gemini CLI", () => {
     ]);
     expect(await sent(user)).toEqual(["list", "list {} three files", "list stop"]);
   });
+
+  test("a result that was masked is whole only in the requests before that", async () => {
+    using user = historian();
+    const result = (output) => [{ functionResponse: { id: "t", name: "ls", response: { output } } }];
+    put(user, `${chats}/session-1.jsonl`, [
+      geminiStart("s"),
+      geminiUser("u", "list"),
+      geminiAnswer("a", 1000, { toolCalls: [{ id: "t", name: "ls", args: {}, result: result("three files") }] }),
+      geminiAnswer("b", 2000),
+      { $patch: { updates: [{ id: "a", toolCalls: [{ id: "t", result: result("masked") }] }] } },
+      geminiAnswer("c", 3000),
+    ]);
+    expect(await sent(user)).toEqual(["list", "list {} three files", "list {} masked"]);
+  });
 });
 
 describe("pi", () => {
@@ -163,6 +177,20 @@ describe("pi", () => {
       cost_is_floor: false,
     });
     expect((await user.run(["usage"])).stdout).toContain("1 keep-alive sent to keep a cache warm, for $0.0050");
+  });
+
+  test("a fallback is priced as the model that answered, and a tool's own model calls are unpriced, not free", async () => {
+    using user = historian();
+    const result = { role: "toolResult", toolName: "codemode", toolCallId: "t", content: [] };
+    put(user, `${sessions}/1.jsonl`, [
+      piStart("s"),
+      piAnswer("a", null, 1000, { model: "claude-fable-5-2", responseModel: "claude-opus-4-8" }),
+      piEntry("b", "a", { message: result }),
+      piEntry("c", "b", { message: { ...result, toolCallId: "u", usage: piUsage(2000) } }),
+    ]);
+
+    expect(await requestsBy(user, "model")).toEqual({ "anthropic/claude-opus-4-8": 1, "unknown/unknown": 1 });
+    expect(await user.totals()).toMatchObject({ input_tokens: 4000, cost_is_floor: true });
   });
 
   test("a request follows its own branch, and what a compaction kept", async () => {

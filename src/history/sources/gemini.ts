@@ -159,12 +159,23 @@ function readRequests(path: string): LoggedRequests {
     for (const id of ids) append(id);
   }
 
+  /** Gemini CLI logs in this way that it has masked an old tool output. */
+  function patch({ id, content, toolCalls }: Fields): void {
+    const message = finalForms.get(id);
+    if (!message) return;
+    const changed = new Map(asFieldsList(toolCalls).map((call) => [call.id, call]));
+    const patchedCalls = asFieldsList(message.toolCalls).map((call) => ({ ...call, ...changed.get(call.id) }));
+    finalForms.set(id, { ...message, content: content ?? message.content, toolCalls: patchedCalls });
+    blocks.delete(id);
+  }
+
   for (const line of lines) {
-    const { removeIds, orderIds } = asFields(line.$patch);
+    const { removeIds, orderIds, updates } = asFields(line.$patch);
+    if (line.$patch) for (const update of [asFields(line.$patch), ...asFieldsList(updates)]) patch(update);
     if (line.type) append(line.id);
     else if (messagesIn(line)) restart(asFieldsList(messagesIn(line)).map(({ id }) => id));
     else if (line.$rewindTo) restart([...present].slice(0, Math.max(0, [...present].indexOf(line.$rewindTo))));
-    else if (removeIds || orderIds) {
+    else if (line.$patch) {
       const [removed, last] = [new Set([removeIds].flat()), new Set([orderIds].flat())];
       restart([...present.difference(last), ...last].filter((id) => present.has(id) && !removed.has(id)));
     }

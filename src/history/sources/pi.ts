@@ -80,8 +80,11 @@ function piCalls(state: PiState, emit: EmitCall): CallReader {
     const usage = readUsage(counts);
     // A request that failed is logged as an answer with no tokens.
     if (!counts.input && !counts.output && totalInput(usage) === 0) return;
-    const [provider, model] = [asString(answer.provider) || state.provider, asString(answer.model) || state.model];
-    if (answer !== line) [state.provider, state.model] = [provider, model];
+    const [provider, asked] = [asString(answer.provider) || state.provider, asString(answer.model) || state.model];
+    if (answer !== line) [state.provider, state.model] = [provider, asked];
+    // Anthropic bills a fallback at the prices of the model that answered.
+    const served = provider === "anthropic" ? asString(answer.responseModel) : undefined;
+    const model = served?.startsWith("claude-") ? served : asked;
     const payer = readPayer(provider ?? "unknown");
     // Anthropic's key and its subscription go under one name.
     if (provider !== "anthropic") state.billing = payer.billing;
@@ -102,8 +105,28 @@ function piCalls(state: PiState, emit: EmitCall): CallReader {
     });
   }
 
+  /** A tool that called models of its own logs their counts, but not their names. */
+  function readToolUsage(line: Fields, { usage, toolName, toolCallId }: Fields): void {
+    const { session, project } = state;
+    const counts = readUsage(asFields(usage));
+    if (totalInput(counts) + counts.output === 0) return;
+    const id = syntheticId("pi", `${line.timestamp} ${toolCallId}`);
+    const caller = { session, thread: session, project, subagent: asString(toolName) ?? "tool" };
+    emit({
+      id,
+      at: readLineTime(line, state),
+      ...caller,
+      provider: "unknown",
+      model: "unknown",
+      billing: "api",
+      usage: counts,
+    });
+  }
+
   return {
-    skipsStart: (start) => /^\{"type":"message",[^{]*\{"role":"(?:toolResult|user|system)"/.test(start),
+    skipsStart: (start) => /^\{"type":"message",[^{]*\{"role":"(?:user|system)"/.test(start),
+    skipsText: (text) => /^\{"type":"message",[^{]*\{"role":"toolResult"/.test(text) && !text.includes('"usage":{'),
+    readsOnlyAscii: ({ type }) => type === "message",
     read(line) {
       const message = asFields(line.message);
       if (line.type === "session") {
@@ -111,6 +134,7 @@ function piCalls(state: PiState, emit: EmitCall): CallReader {
       } else if (line.type === "model_change" && line.modelId) {
         [state.provider, state.model] = [asString(line.provider), asString(line.modelId)];
       } else if (message.role === "assistant") readAnswer(line, message);
+      else if (isFields(message.usage)) readToolUsage(line, message);
       else if (isFields(line.usage)) readAnswer(line, line);
     },
   };
@@ -168,7 +192,8 @@ function readRequests(path: string): LoggedRequests {
   let preamble: Block[] = [];
   let last: Entry | undefined;
   const calls = piCalls({ session: "", at: 0 }, (call) => {
-    if (call.purpose !== "compaction") addRequest(requests, call, { preamble, conversation: last?.conversation });
+    if (call.purpose !== "compaction" && !call.subagent)
+      addRequest(requests, call, { preamble, conversation: last?.conversation });
   });
   forEachLine(path, (line) => {
     const message = asFields(line.message);
