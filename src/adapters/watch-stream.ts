@@ -7,14 +7,21 @@ type Watcher = {
   end(failure?: { error: unknown }): Promise<void>;
 };
 
-/** The same parts, read only as fast as the consumer asks, with what they say of the bill noted in `report`. */
+/** After this long a stream is read whether or not its consumer asks. One that is dropped would never be settled. */
+const READ_AHEAD_AFTER_MS = 5000;
+
+/** The same parts, with what they say of the bill noted in `report`. */
 export function watchStream(source: ReadableStream<StreamPart>, watcher: Watcher): ReadableStream<StreamPart> {
   const { report, signal } = watcher;
   const reader = source.getReader();
   let failure: { error: unknown } | undefined;
   let ended: Promise<void> | undefined;
+  /** The parts that the consumer has not asked for yet. */
+  const unread: Promise<StreamPart | undefined>[] = [];
+  const timer = setTimeout(readAhead, READ_AHEAD_AFTER_MS);
 
   function end(): Promise<void> {
+    clearTimeout(timer);
     signal?.removeEventListener("abort", aborted);
     ended ??= watcher.end(failure);
     return ended;
@@ -40,6 +47,27 @@ export function watchStream(source: ReadableStream<StreamPart>, watcher: Watcher
     }
   }
 
+  /** Nothing at the stream's end. */
+  async function readPart(): Promise<StreamPart | undefined> {
+    const { done, value } = await reader.read().catch(async (error: unknown) => {
+      await fail(error);
+      throw error;
+    });
+    if (done) return void (ended || (await fail(new Error("The model's stream ended before its finish part."))));
+    note(value);
+    // Before the framework has the part, since it may then save its state or make the next call at once.
+    if (value.type === "finish") await end();
+    return value;
+  }
+
+  async function readAhead(): Promise<void> {
+    while (!ended) {
+      const part = readPart();
+      unread.push(part);
+      await part.catch(() => {});
+    }
+  }
+
   // After an abort nobody may read on, and the call's reservation must not be held for ever.
   if (signal?.aborted) aborted();
   else signal?.addEventListener("abort", aborted);
@@ -47,18 +75,9 @@ export function watchStream(source: ReadableStream<StreamPart>, watcher: Watcher
   return new ReadableStream<StreamPart>(
     {
       async pull(controller) {
-        const { done, value } = await reader.read().catch(async (error: unknown) => {
-          await fail(error);
-          throw error;
-        });
-        if (!done) {
-          note(value);
-          // Before the framework has the part, since it may then save its state or make the next call at once.
-          if (value.type === "finish") await end();
-          return controller.enqueue(value);
-        }
-        if (!ended) await fail(new Error("The model's stream ended before its finish part."));
-        controller.close();
+        const part = await (unread.shift() ?? readPart());
+        if (part) controller.enqueue(part);
+        else controller.close();
       },
       async cancel(reason) {
         await Promise.all([

@@ -1,9 +1,9 @@
 import { describe, expect, test } from "bun:test";
 import { existsSync } from "node:fs";
-import { tool } from "ai";
+import { tool, wrapLanguageModel } from "ai";
 import * as z from "zod";
 import { roundUsd } from "../../src/core/totals.ts";
-import { cavemanSteps, retrieveTool } from "../../src/sdk/adapters.ts";
+import { cavemanSteps, createModelBoundary, createVercelAISDKAdapter, retrieveTool } from "../../src/sdk/adapters.ts";
 import { errorResponse } from "../../src/simulator/provider.ts";
 import { BUILD_LOG, NEEDLE } from "../e2e/frameworks/project/build-log.mjs";
 import { inOrder, startSimulator } from "../support/simulator/index.ts";
@@ -132,6 +132,26 @@ test("a cancelled stream is recorded with an unknown cost, not as free", async (
 
   expect((await here.user.json(["usage", "--json"])).totals).toMatchObject({ requests: 1, cost_is_floor: true });
 });
+
+test("a stream that nobody reads is settled at its real cost, and can still be read", async () => {
+  using provider = startSimulator({ respond: () => "Done." });
+  // The cap holds one call's worst case, and not two.
+  const modelBoundary = createModelBoundary(cavemanSteps({ maxCostUsd: 0.03 }));
+  const { middleware } = createVercelAISDKAdapter({ modelBoundary });
+  const model = wrapLanguageModel({ model: MODELS.anthropic(provider.url), middleware });
+  const request = {
+    prompt: [{ role: "user" as const, content: [{ type: "text" as const, text: "Go." }] }],
+    maxOutputTokens: 4000,
+  };
+
+  const { stream } = await model.doStream(request);
+  await model.doGenerate(request);
+
+  expect((await here.user.json(["usage", "--json"])).totals).toMatchObject({ requests: 2, cost_is_floor: false });
+  const parts = await Array.fromAsync(stream);
+  expect(parts.map((part) => (part.type === "text-delta" ? part.delta : "")).join("")).toBe("Done.");
+  expect(parts.at(-1).type).toBe("finish");
+}, 20_000);
 
 test("a call that a later step stops is neither recorded nor charged", async () => {
   using provider = startSimulator();
