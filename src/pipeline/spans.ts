@@ -51,6 +51,8 @@ function spanAttributes({ call: { prompt, changes }, record }: FinishedCall, ses
     "gen_ai.response.id": record.responseId ?? undefined,
     "gen_ai.usage.input_tokens": usage ? totalInput(usage) : undefined,
     "gen_ai.usage.cache_read.input_tokens": usage?.cacheRead ?? undefined,
+    "gen_ai.usage.cache_write.input_tokens": usage?.cacheWrite ?? undefined,
+    // The conventions' earlier name, which many collectors still read.
     "gen_ai.usage.cache_creation.input_tokens": usage?.cacheWrite ?? undefined,
     "gen_ai.usage.output_tokens": usage?.output,
     "gen_ai.usage.reasoning.output_tokens": usage?.reasoning ?? undefined,

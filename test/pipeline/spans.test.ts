@@ -43,6 +43,7 @@ test.each([
       "gen_ai.response.id": requests[0].responseId,
       "gen_ai.usage.input_tokens": 21_000,
       "gen_ai.usage.cache_read.input_tokens": 20_000,
+      "gen_ai.usage.cache_write.input_tokens": 0,
       "gen_ai.usage.output_tokens": 100,
       "caveman.cost.usd": 0.0035,
       "caveman.session.kind": kind,
