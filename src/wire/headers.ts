@@ -93,8 +93,9 @@ export function readQuota(headers: Headers): QuotaSnapshot[] {
   }
   for (const rank of ["primary", "secondary"]) {
     const percent = numberAt(`x-codex-${rank}-used-percent`);
-    if (percent === undefined) continue;
     const minutes = numberAt(`x-codex-${rank}-window-minutes`);
+    // A plan without this window reports it as zeros.
+    if (percent === undefined || !(percent || minutes || numberAt(`x-codex-${rank}-reset-at`))) continue;
     add("openai", minutes ? quotaWindowName(minutes) : rank, percent, `x-codex-${rank}-reset-at`);
   }
   return snapshots;
