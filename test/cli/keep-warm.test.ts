@@ -113,6 +113,25 @@ test("one that an outer cap has no room for is skipped, and is no stop", async (
   expect(session.provider.requests).toHaveLength(1);
 });
 
+test.each([
+  [undefined, 1],
+  [5, 0],
+])("for a run under wrap whose own cap is %p, wrap keeps %d conversation warm", async (maxCostUsd, timers) => {
+  using session = await paused(["wrap"]);
+  const source = `import { agent, createConversation } from "${import.meta.dir}/../../src/sdk/index.ts";
+    const definition = { id: "a", model: "anthropic/claude-opus-5-6", instructions: "rule ".repeat(9000), sandbox: "host" };
+    const chat = createConversation(agent(definition), { maxCostUsd: ${maxCostUsd} });
+    for (const input of ["One.", "Two.", "Three."]) await chat.send(input);
+    await Bun.stdin.text();`;
+  const below = { CAVEMAN_SESSION: "1", ANTHROPIC_BASE_URL: session.proxy.base.anthropic, ANTHROPIC_API_KEY: KEY };
+  const env = { ...session.user.env, ...below };
+  await using _program = Bun.spawn([process.execPath, session.user.write("chat.ts", source)], { stdin: "pipe", env });
+  await session.recorded(3);
+
+  await session.timersSet(timers);
+  expect(await session.clock.advance(0)).toBe(timers);
+});
+
 test("the client's end of a connection is told from the proxy's in the output of lsof and netstat", () => {
   const lsof = "p20\nf7\nn127.0.0.1:4100->127.0.0.1:50123\np31\nf9\nn127.0.0.1:50123->127.0.0.1:4100\n";
   const netstat = [

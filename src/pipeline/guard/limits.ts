@@ -31,7 +31,7 @@ export type LimitOptions = {
   onWarning?(warning: LimitWarning): void;
 };
 
-/** A call's worst case, held in every limit that binds it. `id` is its reservation in the ledger. */
+/** A call's worst case, held in every limit that binds it. `id` names it to a Caveman proxy on its way. */
 export type HeldCall = { usd: number; id?: string; isLimited: boolean; settle(spentUsd: number): Promise<void> };
 
 /** Without a `hold`, the call did not fit in these `balances`. */
@@ -100,6 +100,7 @@ function remember<Value>(map: Map<string, Value>, key: string, value: Value): Va
 export function createSessionLimits(session: NewSession, { cap, simulated, onWarning }: LimitOptions): SessionLimits {
   const raiseId = capRaiseId(process.pid, session.id);
   const baseCapUsd = cap?.capUsd ?? 0;
+  const isProgram = ["run", "eval", "adapter"].includes(session.kind);
   const scopesByFolder = new Map<string, string[]>();
   /** A listener's side calls, such as those for a title, state no folder. They are their conversation's. */
   const folderByThread = new Map<string, string>();
@@ -196,7 +197,9 @@ export function createSessionLimits(session: NewSession, { cap, simulated, onWar
       // A budget may have been set while the call ran.
       await (held ? held.settle(spentUsd) : call.relayed || countInLedger(budgets, call, spentUsd));
     }
-    return { balances: caps, hold: { usd, id: held?.id, isLimited: caps.length > 0 || !!held?.isLimited, settle } };
+    // A proxy adds no cost to a call that names a reservation, and could hold none in a program's own cap.
+    const id = held?.id ?? (isProgram && caps.length > 0 ? randomUUID() : undefined);
+    return { balances: caps, hold: { usd, id, isLimited: caps.length > 0 || !!held?.isLimited, settle } };
   }
 
   function noteStop(stop: LastStop): void {
