@@ -1,9 +1,8 @@
 // Keep-alives and the cache's TTL for a framework's calls, which are params and not bytes.
-import { asFields, isFields } from "../core/fields.ts";
+import { asFields, asFieldsList, isFields } from "../core/fields.ts";
 import type { Prompt, RequestChanges } from "../core/prompt.ts";
 import type { CacheAccess, CallEnd } from "../pipeline/call.ts";
 import { isUnsafeToRepeat, PREWARM_OUTPUT_LIMIT } from "../wire/cache-marks.ts";
-import { readQuota } from "../wire/headers.ts";
 import type {
   GenerateResult,
   LanguageModel,
@@ -65,25 +64,26 @@ type FrameworkCall = {
   patched(changes: RequestChanges): VercelModelRequest;
   withReservations(params: VercelModelRequest, reservations: string[] | undefined): VercelModelRequest;
   readFailure(error: unknown, report: ResponseReport): Pick<CallEnd, "outcome" | "httpStatus">;
-  /** The headers of the turn's response, once there is one. */
-  answered: { headers?: Record<string, string> | undefined };
 };
 
 /** Only for the makers' own APIs. A keep-alive goes straight to the model, so the application's steps never see it. */
 export function offerFrameworkAccess(call: FrameworkCall): CacheAccess | undefined {
-  const { model, params, prompt, patched, withReservations, readFailure, answered } = call;
+  const { model, params, prompt, patched, withReservations, readFailure } = call;
   const isAnthropic = /^anthropic(?:\.messages)?$/.test(model.provider);
   if (!isAnthropic && model.provider !== "openai.responses") return undefined;
   const forcesOutput =
     params.responseFormat?.type === "json" || /^(?:required|tool)$/.test(`${params.toolChoice?.type}`);
   const needsOutput = isAnthropic && (forcesOutput || prompt.minOutputTokens !== undefined);
+  const resumesTool =
+    Boolean(params.providerOptions?.anthropic?.container) ||
+    asFieldsList(params.prompt.at(-1)?.content).some(({ type }) => type === "tool-approval-response");
   const { abortSignal } = params;
   return {
     controls: {
       marks: prompt.cache === "none" ? [] : [prompt.blocks.length - 1],
       canMark: () => false,
       canExtend: isAnthropic && !choosesTtl(params),
-      canKeepAlive: !needsOutput && !isUnsafeToRepeat(prompt),
+      canKeepAlive: !needsOutput && !resumesTool && !isUnsafeToRepeat(prompt),
     },
     heldOpen: false,
     async resend({ changes, reservations, signal }, end) {
@@ -102,7 +102,6 @@ export function offerFrameworkAccess(call: FrameworkCall): CacheAccess | undefin
       }
       return { reply: undefined };
     },
-    // The credential is out of sight here, but only a subscription's answers report a quota.
-    findClient: async () => () => !abortSignal?.aborted && readQuota(new Headers(answered.headers)).length === 0,
+    findClient: async () => () => !abortSignal?.aborted,
   };
 }

@@ -12,6 +12,7 @@ import { openPipeline, type Pipeline } from "../pipeline/index.ts";
 import { retrieve } from "../pipeline/retrieve.ts";
 import { openStore, storePath } from "../store/index.ts";
 import { forTenant } from "../store/store.ts";
+import { readQuota } from "../wire/headers.ts";
 import type { BuildCheck } from "./build-check.ts";
 import { offerFrameworkAccess, withLongTtl } from "./cache-access.ts";
 import type { ResponseReport, VercelModelRequest } from "./language-model.ts";
@@ -131,14 +132,12 @@ export function throughPipeline(
   return async (params, onEnd) => {
     const { prompt, patched: edited, unreadable } = read(pipeline, params, context);
     const patched = (changes: RequestChanges) => (changes.longTtl ? withLongTtl(edited(changes)) : edited(changes));
-    const answered: ResponseReport["response"] = {};
     const cacheAccess = offerFrameworkAccess({
       model,
       params,
       prompt,
       patched,
       readFailure,
-      answered,
       withReservations,
     });
     const call = { ...newCall(context, prompt), unreadable, cacheAccess };
@@ -147,10 +146,14 @@ export function throughPipeline(
     const transport: Transport<Answer> = async ({ changes, reservations }, end) => {
       try {
         const result = await send(withReservations(patched(changes), reservations), async (report, failure) => {
-          answered.headers = report.response?.headers;
+          // The credential is out of sight here, so only a quota shows that a subscription pays.
+          const quota = readQuota(new Headers(report.response?.headers));
           const how = failure ? readFailure(failure.error, report) : { outcome: "complete" as const };
           const wasSent = !NEVER_SENT.test(String(asFields(failure?.error).name));
-          await Promise.all([wasSent && end({ ...readReport(report, prompt), ...how }), onEnd?.(report, failure)]);
+          await Promise.all([
+            wasSent && end({ ...readReport(report, prompt), ...how, quota }),
+            onEnd?.(report, failure),
+          ]);
         });
         return { reply: { result } };
       } catch (error) {

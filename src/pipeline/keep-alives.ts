@@ -4,7 +4,7 @@ import type { CallRecord } from "../core/call.ts";
 import type { KeepAlives } from "../optimizer/cache/choices.ts";
 import type { CacheState } from "../optimizer/cache/planner.ts";
 import { withoutOutput } from "../wire/cache-marks.ts";
-import type { EndListener, ModelCall, ProblemSink } from "./call.ts";
+import { CONTENT_REJECTED, type EndListener, type ModelCall, type ProblemSink } from "./call.ts";
 
 /** The keep-alives for the pause after one turn. */
 export type PlannedPause = KeepAlives & {
@@ -22,6 +22,8 @@ export type KeepAliveTimers = {
   start(cache: CacheState, pause: PlannedPause): void;
   /** Also lets go of the turn's request, and with it of its key. */
   cancel(cache: CacheState): void;
+  /** Whether this model's server has turned one down. */
+  isRefusedFor(model: string): boolean;
   /** Each resolves once its keep-alive is recorded. */
   inFlight: ReadonlySet<Promise<unknown>>;
   /** Ends all keep-alives for good, and breaks off those in flight. */
@@ -85,7 +87,7 @@ export function createKeepAliveTimers({ now, setTimer }: Clock, onProblem: Probl
   }
 
   function wasRenewed({ outcome, usage, httpStatus, billing }: CallRecord, pause: PlannedPause): boolean {
-    if (httpStatus !== 400 && !usage?.output && billing === "api")
+    if (!CONTENT_REJECTED.includes(httpStatus ?? 0) && !usage?.output && billing === "api")
       return outcome === "complete" && (usage?.cacheRead ?? 0) >= LEAST_SHARE_READ * pause.cachedTokens;
     const { model } = pause.turn.prompt;
     unsupported.add(model);
@@ -109,6 +111,7 @@ export function createKeepAliveTimers({ now, setTimer }: Clock, onProblem: Probl
   return {
     start: (cache, pause) => schedule(cache, pause, 0, pause.turn.at),
     cancel,
+    isRefusedFor: (model) => unsupported.has(model),
     inFlight,
     stop() {
       stopping.abort();

@@ -5,9 +5,10 @@ import { DAY_MS } from "../core/numbers.ts";
 import type { Settings } from "../core/settings.ts";
 import { findPauses, type PauseHistory } from "../optimizer/cache/pauses.ts";
 import { type CacheLookup, type CachePlan, type CacheState, createCachePlanner } from "../optimizer/cache/planner.ts";
+import { createServerRecord, type ServerRecord } from "../optimizer/cache/server-record.ts";
 import { type CacheRules, cacheRules } from "../pricing/cache-model.ts";
 import type { Catalog } from "../pricing/catalog.ts";
-import { recentAgentCalls } from "../store/calls.ts";
+import { lastOptimizedCalls, recentAgentCalls } from "../store/calls.ts";
 import type { Store } from "../store/store.ts";
 import {
   type CacheAccess,
@@ -59,6 +60,8 @@ type KeeperOptions = {
 const YIELD_MS = 5000;
 /** How old the store's word on a resumed conversation's cache may be. */
 const RECALL_MS = 60_000;
+/** After this long, a server on which keep-alives were wasted is tried again. */
+const SERVER_RECORD_MS = 7 * DAY_MS;
 
 export function createCacheKeeper({ store, catalog, settings, agent, clock, onProblem }: KeeperOptions): CacheKeeper {
   const { now } = clock;
@@ -70,6 +73,19 @@ export function createCacheKeeper({ store, catalog, settings, agent, clock, onPr
   /** Models whose server has turned down a changed mark. */
   const fixedMarks = new Set<string>();
   let past: (CacheHistory & { readAt: number }) | undefined;
+
+  let servers: { record: ServerRecord; readAt: number } | undefined;
+
+  function readServers(): ServerRecord {
+    if (servers && now() - servers.readAt <= DAY_MS) return servers.record;
+    servers = { record: createServerRecord(catalog), readAt: now() };
+    for (const call of lastOptimizedCalls(store, agent, now() - SERVER_RECORD_MS)) servers.record.add(call);
+    return servers.record;
+  }
+
+  const noteEnd: EndListener = (finished) => {
+    if (finished?.record.outcome === "complete") servers?.record.add(finished.record);
+  };
 
   /** Only the store knows of other processes' calls, and of conversations that never came back. */
   function readPast(maxAgeMs: number): CacheHistory {
@@ -103,8 +119,11 @@ export function createCacheKeeper({ store, catalog, settings, agent, clock, onPr
     const { at, thread, subagent, purpose, prompt } = call;
     const { controls: given, heldOpen, unattended } = access;
     const isFixed = fixedMarks.has(prompt.model);
-    const canExtend = given.canExtend && !isFixed && canAffordLongTtl(call, freeUsd);
-    const controls = { ...given, canExtend, ...(isFixed && { canMark: () => false }) };
+    const canExtend =
+      given.canExtend && !isFixed && !readServers().isSubscription(prompt.provider) && canAffordLongTtl(call, freeUsd);
+    const canKeepAlive =
+      given.canKeepAlive && !timers.isRefusedFor(prompt.model) && !readServers().wastesKeepAlives(prompt);
+    const controls = { ...given, canExtend, canKeepAlive, ...(isFixed && { canMark: () => false }) };
     return lookUp({ at, thread, subagent, purpose, prompt, controls, heldOpen, unattended });
   }
 
@@ -143,7 +162,7 @@ export function createCacheKeeper({ store, catalog, settings, agent, clock, onPr
         await Promise.race([Promise.all(timers.inFlight), new Promise((end) => setTimeout(end, YIELD_MS).unref())]);
       const cache = found?.cache;
       const informed = cache && prompt.cache !== "none" ? withCacheState(call, cache) : call;
-      const sent = await next(informed);
+      const sent = await next(informed, noteEnd);
       if (!wereMarksRejected) return sent;
       return next(informed, (finished) => {
         if (finished?.record.outcome === "complete") fixedMarks.add(prompt.model);
@@ -153,14 +172,17 @@ export function createCacheKeeper({ store, catalog, settings, agent, clock, onPr
     function startPause(turn: ModelCall, plan: CachePlan, record: CallRecord): void {
       const { usage, outcome, billing, quota } = record;
       const planned = usage && plan.end(record);
-      // Behind a relay a subscription looks like API use, but for the quota that it reports.
       const isBilled = billing === "api" && quota.length === 0;
       if (!begun || !planned || outcome !== "complete" || !isBilled) return;
       const { asked, access, client } = begun;
       const { conversation, ...keepAlives } = planned;
       const { lifetimeMs } = rulesFor(turn);
       const cachedTokens = (usage.cacheRead ?? 0) + (usage.cacheWrite ?? 0);
-      const send: PlannedPause["send"] = (call, onEnd) => sendKeepAlive(call, access, onEnd);
+      const send: PlannedPause["send"] = (call, onEnd) =>
+        sendKeepAlive(call, access, (finished) => {
+          noteEnd(finished);
+          return onEnd(finished);
+        });
       latest.set(conversation, asked.at);
       void client.then((isClientOpen) => {
         if (!isClientOpen) return;

@@ -112,6 +112,15 @@ export function latestAgentCalls(
   return selectCalls(store, condition, agent, since, before, limit);
 }
 
+/** The last completed calls of the sessions that have lately optimized an agent. */
+export function lastOptimizedCalls(store: Store, agent: string, since: number): StoredCall[] {
+  const condition = `id IN (SELECT calls.id FROM (SELECT id FROM sessions WHERE agent = ?1 AND optimized
+      AND coalesce(ended_at, ?2) >= ?2 ORDER BY ended_at IS NULL DESC, coalesce(ended_at, started_at) DESC LIMIT 50) AS recent
+    CROSS JOIN calls ON calls.id IN (SELECT id FROM calls WHERE session_id = recent.id ORDER BY id DESC LIMIT ?3)
+    WHERE at >= ?2 AND outcome = 'complete' ORDER BY calls.id DESC LIMIT ?3)`;
+  return selectCalls(store, condition, agent, since, 1000);
+}
+
 /** The call of a session that reported a quota at that time. */
 export function quotaCallAt(store: Store, sessionId: string, at: number): StoredCall | undefined {
   unpackCalls(store, findPacks(store, "session_id = ? AND ? BETWEEN first_at AND last_at", sessionId, at));

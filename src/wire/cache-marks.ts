@@ -44,7 +44,8 @@ function anthropicMarks(body: Fields, ends: PartEnd[], lastBlock: number): Cache
   /** A message that is one string becomes the one text part that it stands for. */
   function addMark(block: number, ttl: unknown): JsonPatch | undefined {
     const path = ends.findLast((end) => end.block === block)?.path;
-    if (!path) return undefined;
+    // The provider refuses a mark on a message that it is to clear.
+    if (!path || asFields(valueAt(body, path.slice(0, 2))).clear_at === "next_user_message") return undefined;
     const cache_control = { type: "ephemeral", ttl };
     const content = valueAt(body, path.slice(0, -1));
     if (typeof content === "string")
@@ -61,7 +62,8 @@ function anthropicMarks(body: Fields, ends: PartEnd[], lastBlock: number): Cache
     marks: marks.map(({ block }) => block),
     canMark: (block) => addMark(block, undefined) !== undefined,
     canExtend: marks.every(({ ttl }) => ttl === undefined || ttl === "1h"),
-    canKeepAlive: !needsOutput,
+    // In a container, a tool's result resumes the code that called the tool.
+    canKeepAlive: !needsOutput && !body.container,
     isKeepAlive: body.max_tokens === 0,
     patches({ longTtl, breakpoint, keepAlive }) {
       // Long marks must come before short ones, so a new one takes the TTL of the next.
@@ -117,7 +119,8 @@ function responsesMarks(body: Fields, ends: PartEnd[], lastBlock: number): Cache
     marks: [...marks.map(({ block }) => block), ...(options.mode === "explicit" ? [] : [lastBlock])],
     canMark: (block) => addMark(block) !== undefined,
     canExtend: !options.ttl && !body.prompt_cache_retention && marks.every(({ ttl }) => !ttl),
-    canKeepAlive: true,
+    // An approval makes the provider run a tool.
+    canKeepAlive: !asFieldsList(body.input).some(({ type }) => type === "mcp_approval_response"),
     isKeepAlive: options.prewarm === true,
     patches({ longTtl, breakpoint, keepAlive }) {
       const added = { ...(longTtl && { ttl: "12h" }), ...(keepAlive && { prewarm: true }) };

@@ -1,4 +1,5 @@
 import { describe, expect, test } from "bun:test";
+import { NO_TOKENS } from "../../src/core/call.ts";
 import { parseSettings } from "../../src/core/settings.ts";
 import { createGateway } from "../../src/gateway/index.ts";
 import { MemoryBudget } from "../../src/pipeline/budget.ts";
@@ -24,7 +25,14 @@ async function session({ settings = {}, optimize = true, budgets = undefined, pa
   const provider = startSimulator({ respond: (prompt) => script.reply(prompt) as string });
   const parsed = parseSettings(settings);
   const store = openScratchStore(parsed);
-  insertSession(store, { id: "past", kind: pastKind, agent: "claude", project: null, optimized: false, startedAt: 0 });
+  insertSession(store, {
+    id: "past",
+    kind: pastKind,
+    agent: "claude",
+    project: null,
+    optimized: pastKind === "wrap",
+    startedAt: 0,
+  });
   for (const { minutesAgo, ...fields } of past) {
     // biome-ignore format: a record
     insertCall(store, "past", {
@@ -161,6 +169,7 @@ describe("keep-alives", () => {
     ["a forced tool", { tool_choice: { type: "any" } }],
     ["an output format", { output_config: { format: { type: "json_schema", schema: {} } } }],
     ["compaction by the provider", { context_management: { edits: [{ type: "compact_20260112" }] } }],
+    ["code that waits in a container", { container: "container_1" }],
     ["an unpriced model", { model: "claude-unknown" }],
   ])("none is planned for %s", async (_, options) => {
     await using chat = await session();
@@ -230,6 +239,59 @@ describe("keep-alives", () => {
     await chat.wait(60);
 
     expect(chat.keepAlives()).toHaveLength(1);
+  });
+
+  test.each([400, 422])("a server that refuses one with %d costs nothing, and gets no more", async (status) => {
+    await using chat = await session();
+    chat.script.reply = ({ maxOutputTokens }) =>
+      maxOutputTokens === 0 ? errorResponse(status, "At least 1.") : "Done.";
+    await chat.start();
+    await chat.wait(12);
+    await chat.say("Go on.");
+    await chat.wait(12);
+
+    expect(chat.records().filter(({ purpose }) => purpose === "keepalive")).toMatchObject([
+      { cost: { usd: 0, gap: null } },
+    ]);
+    expect(chat.problems).toEqual([expect.stringContaining("gets no more")]);
+  });
+
+  test("a server on which they renew nothing is paid for two writes, and no more", async () => {
+    await using chat = await session();
+    let turnAt = 0;
+    chat.script.reply = ({ maxOutputTokens }) => {
+      if (maxOutputTokens !== 0) turnAt = chat.clock.now();
+      return chat.clock.now() - turnAt > 5 * MINUTE ? { usage: { cacheRead: 0, cacheWrite: 9000 } } : "Done.";
+    };
+    const mark = { ...MARK, ttl: "5m" };
+    await chat.start({ mark });
+    for (let pause = 0; pause < 5; pause++) {
+      await chat.wait(10);
+      await chat.say("Go on.", { mark });
+    }
+
+    const keepAlives = chat.records().filter(({ purpose }) => purpose === "keepalive");
+    expect(keepAlives.map(({ usage }) => usage.cacheWrite)).toEqual([0, 9000, 0, 9000]);
+  });
+
+  const usages = { hit: { cacheRead: 9000 }, miss: { cacheWrite: 9000 }, output: { cacheRead: 9000, output: 700 } };
+  test.each([
+    ["turn hit miss turn hit miss", 1, 0],
+    ["turn output", 1, 0],
+    ["turn hit miss turn hit miss", 8, 1],
+    ["turn hit miss", 1, 1],
+    ["turn miss turn hit hit turn miss", 1, 1],
+  ])("after an earlier session's %p, %d days ago, %d pause gets them", async (calls, days, planned) => {
+    const past = calls.split(" ").map((kind, index) => ({
+      thread: "old",
+      model: "claude-opus-5-6",
+      minutesAgo: days * 1440 - 4 * index,
+      ...(kind !== "turn" && { purpose: "keepalive", usage: { ...NO_TOKENS, ...usages[kind] } }),
+    }));
+    await using chat = await session({ past, pastKind: "wrap" });
+    await chat.start();
+
+    expect(chat.clock.pending()).toBe(planned);
   });
 
   test("they end when a turn fails, and when the session does", async () => {
@@ -310,6 +372,8 @@ describe("keep-alives", () => {
     chat.script.reply = () => ({ toolCalls: [shell()] });
     await chat.post("/v1/responses", codex(), { ...CODEX, "chatgpt-account-id": "a" });
     await chat.post("/v1/responses", codex({ conversation: "conv_1" }), CODEX);
+    const approval = { type: "mcp_approval_response", approval_request_id: "mcpr_1", approve: true };
+    await chat.post("/v1/responses", codex({ input: [...codex().input, approval] }), CODEX);
     expect(chat.clock.pending()).toBe(0);
 
     await chat.post("/v1/responses", codex(), CODEX);
@@ -343,6 +407,21 @@ describe("the cache's lifetime", () => {
     await using chat = await session({ past: pausingEvery(40) });
     await chat.start(options);
 
+    expect(chat.last().prompt.cache).toBe("short");
+  });
+
+  test("is left alone once a relay has reported a subscription's quota, in this session or in the last", async () => {
+    const quota = [{ provider: "anthropic", plan: null, window: "5h", usedPercent: 10, resetsAt: null }];
+    {
+      const past = [...pausingEvery(40), { thread: "last", minutesAgo: 600, quota }];
+      await using chat = await session({ past, pastKind: "wrap" });
+      await chat.start();
+      expect(chat.last().prompt.cache).toBe("short");
+    }
+    await using chat = await session({ past: pausingEvery(40) });
+    chat.script.reply = () => ({ text: "Done.", headers: { "anthropic-ratelimit-unified-5h-utilization": "0.1" } });
+    await chat.start();
+    await chat.say("Go on.");
     expect(chat.last().prompt.cache).toBe("short");
   });
 
@@ -429,6 +508,18 @@ describe("breakpoints", () => {
 
     expect(chat.last().usage.cacheRead).toBe(cacheWrite);
     expect(chat.records()[1].cacheChanges.breakpoint).toBe("needed");
+  });
+
+  test("a system message that is to be cleared takes none, and the message before it does", async () => {
+    await using chat = await session();
+    await chat.start();
+    const { cacheWrite } = chat.last().usage;
+    const reminder = { role: "system", content: "Be brief.", clear_at: "next_user_message" };
+    chat.messages.splice(1, 0, reminder);
+    await chat.say(many(25));
+
+    expect(chat.last().body.messages[1]).toEqual(reminder);
+    expect(chat.last().usage.cacheRead).toBe(cacheWrite);
   });
 
   test("an edit far back still reads what came before it", async () => {

@@ -86,9 +86,12 @@ test.each([
   expect(clock.pending()).toBe(0);
 });
 
-test("an adapter's chat gets the long lifetime after a miss, once its pauses have shown that to pay", async () => {
+test.each([
+  ["an API key", {}, 2],
+  ["a subscription", { "anthropic-ratelimit-unified-5h-utilization": "0.1" }, 0],
+])("on %s, an adapter's chat that often pauses ends with the lifetime that pays", async (_, headers, longMarks) => {
   using clock = installClock();
-  using user = server();
+  using user = server(() => ({ text: "Done.", headers }));
   const { agent } = adaptedAgent({
     model: MODELS.anthropic(user.url, "claude-opus-5-6"),
     steps: cavemanSteps(),
@@ -107,6 +110,6 @@ test("an adapter's chat gets the long lifetime after a miss, once its pauses hav
   }
 
   expect(user.requests[0].prompt.cache).toBe("short");
-  expect(user.requests.at(-1).text.match(/"ttl":"1h"/g)).toHaveLength(2);
-  expect(user.requests.at(-1).usage.cacheRead).toBeGreaterThan(9000);
+  expect(user.requests.at(-1).text.match(/"ttl":"1h"/g) ?? []).toHaveLength(longMarks);
+  expect(user.requests.at(-1).usage.cacheRead > 9000).toBe(longMarks > 0);
 });

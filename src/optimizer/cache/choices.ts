@@ -105,8 +105,13 @@ export function placeBreakpoint(
   { marks, canMark }: Pick<CacheControls, "marks" | "canMark">,
   lookback: Lookback,
 ): Breakpoint | undefined {
-  const endsRequest = (block: Block, index: number): boolean =>
-    !isFromModel(block) && isFromModel(blocks[index + 1] ?? block);
+  /** A system message at a request's end may take no mark, and the client's is then on the block before it. */
+  function endsRequest(block: Block, index: number): boolean {
+    let next = index + 1;
+    while (blocks[next]?.kind === "system") next++;
+    return !isFromModel(block) && isFromModel(blocks[next] ?? block);
+  }
+
   const index = blocks.findLastIndex((block, at) => at < unchanged && endsRequest(block, at) && canMark(at));
   const next = marks.find((mark) => mark >= index);
   if (index < 0 || next === undefined || marks.length >= MAX_BREAKPOINTS) return undefined;
