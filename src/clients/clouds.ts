@@ -163,7 +163,7 @@ export function checkAwsSession(origin: string, layers: Layer[]): string {
   const stopReason =
     "Caveman was enabled for another AWS profile or region. Use `caveman wrap claude` here, or run `caveman enable claude` again.";
   return (
-    `case "$${BEDROCK.toggle} $${BEDROCK.variable}" in [1tTyY]*" "${origin}/*) ` +
+    `case "$${BEDROCK.toggle} $${BEDROCK.variable}" in [1tTyY]*" "http*//${new URL(origin).host}/*) ` +
     `if [ -n "$AWS_BEARER_TOKEN_BEDROCK$CLAUDE_CODE_SKIP_BEDROCK_AUTH" ]; then ${areUnchanged(REGION_VARIABLES)}; ` +
     `else ${areUnchanged(IDENTITY_VARIABLES)} && [ -z "$AWS_ACCESS_KEY_ID" -o -n "$AWS_PROFILE" ]; fi ` +
     `|| echo ${shellLine([JSON.stringify({ continue: false, stopReason })])};; esac`

@@ -81,8 +81,8 @@ export type Profile = {
   launch(run: Launching): { args: string[]; env: Environment };
   /** What `enable` writes, in order. Whatever starts the listener comes before the address that needs it. */
   pins?(enabling: Enabling): Pin[];
-  /** Its pins make it trust the listener's certificate, so it is given an https address. */
-  tls?: true;
+  /** Whether its pins can make it trust the listener's certificate, so that it is given an https address. */
+  usesTls?(env: Environment): boolean;
   /** For an agent that reloads its config while it runs: what cannot be undone without disturbing its open sessions. */
   hold?(edits: Edit[]): Hold;
 };

@@ -4,10 +4,11 @@ import { connect, createServer, type Socket } from "node:net";
 import { stampFile } from "../../clients/config/files.ts";
 import { withLean } from "../../clients/lean.ts";
 import { PROFILES } from "../../clients/profiles/index.ts";
-import { loadKeyPair } from "../../clients/routing/certificate.ts";
+import { loadKeyPair, watchUpstreamCas } from "../../clients/routing/certificate.ts";
 import { tendRouting } from "../../clients/routing/index.ts";
 import { agentInPrefix, type Journal, journalPath, readJournal, watchRoutes } from "../../clients/routing/journal.ts";
 import { announceListener, PORT_TAKEN } from "../../clients/routing/listener.ts";
+import { takePort } from "../../clients/routing/port.ts";
 import { fetchThrough } from "../../clients/upstream.ts";
 import { LOOPBACK } from "../../core/environment.ts";
 import { attempt, CavemanError, explain } from "../../core/error.ts";
@@ -59,11 +60,8 @@ async function serveBothSchemes({
     client.on("error", () => client.destroy());
     client.once("data", (first: Buffer) => handOver(client, first));
   });
-  try {
-    await once(server.listen({ host: LOOPBACK, port, exclusive: true }), "listening");
-  } catch (cause) {
+  if (!(await takePort(server, Number(port)))) {
     await Promise.all([plain.stop(), secure.stop()]);
-    if ((cause as NodeJS.ErrnoException).code !== "EADDRINUSE") throw cause;
     throw new CavemanError("port_taken", {
       message: `${PORT_TAKEN} ${port}.`,
       hint: "End it, or move the listener: disable each enabled agent, change listener.port if you set it, and enable them again.",
@@ -180,6 +178,7 @@ export async function serveListener(): Promise<void> {
   if (!port)
     throw new CavemanError("no_port", { kind: "usage", message: "It has no port yet.", hint: "Run `caveman start`." });
   const currentSettings = watchSettings();
+  const updateUpstreamCas = watchUpstreamCas();
   const currentAgents = watchAgents();
   const sessions = new Map<string, { settings: Settings; lean: LeanTerms | undefined; gateway: Promise<Gateway> }>();
   const pipelines: Pipeline[] = [];
@@ -199,7 +198,8 @@ export async function serveListener(): Promise<void> {
     return createGateway(pipeline, { client: { isOpen: isCurrent, mustBeFound: true } });
   }
 
-  function findGateway({ prefix }: Route, headers: Headers): Forwarder | Promise<Forwarder> {
+  async function findGateway({ prefix }: Route, headers: Headers): Promise<Forwarder> {
+    await updateUpstreamCas().catch((error: unknown) => onProblem(explain(error)));
     const agent = agentInPrefix(prefix);
     const above = sessionAbove(agent, headers);
     if (above) return above;

@@ -7,6 +7,9 @@ import { editText, type KeyPath, splice, syntaxFor, valueAt } from "./syntax.ts"
 /** A value for an agent's config file. A path that ends in 0 adds an item to a list. */
 export type Pin = { file: string; path: KeyPath; value: unknown };
 
+/** A whole JavaScript file. */
+export const scriptPin = (file: string, text: string): Pin => ({ file, path: ["script"], value: text });
+
 /** A pin that was written, with what it takes to undo it. It holds no other text of the file. */
 export const editSchema = z.object({
   file: z.string(),

@@ -198,6 +198,12 @@ function* dotenvEdits(text: string, [name]: KeyPath, value: unknown): Iterable<s
 
 export const dotenv: Syntax = { parse: (text) => parseEnv(text), edits: dotenvEdits };
 
+/** A file that is one value, `script`. */
+const script: Syntax = {
+  parse: (text) => (text ? { script: text } : {}),
+  edits: (_text, _path, value) => [`${value ?? ""}`],
+};
+
 /** A copy with `value` at `path`, or with nothing there for `undefined`. An index adds an item, or removes that one. */
 function withValue(root: unknown, [key, ...inner]: KeyPath, value: unknown): unknown {
   if (key === undefined) return value;
@@ -213,6 +219,7 @@ function withValue(root: unknown, [key, ...inner]: KeyPath, value: unknown): unk
 /** The syntax of a file that Caveman edits. */
 export function syntaxFor(file: string): Syntax {
   const extension = extname(file);
+  if (extension === ".js") return script;
   return extension === ".toml" ? toml : extension.startsWith(".json") ? json : dotenv;
 }
 

@@ -8,7 +8,7 @@ import { RETRIEVE_TOOL_NAME } from "../../core/prompt.ts";
 import { PROVIDERS } from "../../pricing/providers.ts";
 import { findOption, lastValue, RESUME_PROMPT } from "../command-line.ts";
 import { findText, type Layer, merge, readLayer } from "../config/layers.ts";
-import type { Pin } from "../config/pins.ts";
+import { type Pin, scriptPin } from "../config/pins.ts";
 import { json, nest, valueAt } from "../config/syntax.ts";
 import {
   cannotRoute,
@@ -132,6 +132,15 @@ export const caveman = async () => ({});
   return pathToFileURL(homeFile("opencode-plugin.mjs", script)).href;
 }
 
+/** With plugins off, opencode still imports the files in its tool folder. This one adds no tool. */
+function pluginLoader(env: Environment, pluginUrl: string): Pin {
+  const comment = "// Written by `caveman enable opencode`, and removed by `caveman disable opencode`.";
+  return scriptPin(
+    join(userFolder(env), "tools/caveman-listener.js"),
+    `${comment}\nimport ${JSON.stringify(pluginUrl)};\n`,
+  );
+}
+
 /** With a plugin, an opencode that is offline would retry the download of its plugin library for a minute at each start. */
 function noInstallRetries(env: Environment): Pin[] {
   const pin = { file: join(userFolder(env), ".npmrc"), path: ["fetch-retries"], value: "0" };
@@ -170,7 +179,7 @@ export const opencode: Profile = {
     return { args: run.args, env: { [INLINE]: JSON.stringify(config) } };
   },
 
-  tls: true,
+  usesTls: () => true,
 
   pins(enabling) {
     const files = userFiles(enabling.env);
@@ -186,6 +195,10 @@ export const opencode: Profile = {
     const file = files.find(existsSync) ?? (files[1] as string);
     const plugin = { path: ["plugin", 0], value: trustPlugin(enabling) };
     const settings = [...serverSettings(enabling.server, layers), plugin, ...routed];
-    return [...noInstallRetries(enabling.env), ...settings.map((setting) => ({ file, ...setting }))];
+    return [
+      ...noInstallRetries(enabling.env),
+      pluginLoader(enabling.env, plugin.value),
+      ...settings.map((setting) => ({ file, ...setting })),
+    ];
   },
 };

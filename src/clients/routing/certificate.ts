@@ -4,7 +4,7 @@ import { LOOPBACK } from "../../core/environment.ts";
 import { attempt } from "../../core/error.ts";
 import { DAY_MS } from "../../core/numbers.ts";
 import { cavemanHome } from "../../core/paths.ts";
-import { readUtf8, replaceFile } from "../config/files.ts";
+import { readUtf8, replaceFile, stampFile } from "../config/files.ts";
 
 // Any program can take the listener's port while it is down. An agent that reaches the listener over TLS, with a
 // certificate whose key only this home holds, sends such a program nothing.
@@ -16,6 +16,9 @@ const keyPath = (): string => join(cavemanHome(), "listener-key.pem");
 
 /** What agents are told to trust: the listener's certificate, and the authorities that the user had added. */
 export const caBundlePath = (): string => join(cavemanHome(), "listener-ca.pem");
+
+/** What the listener trusts in its own calls, beside the usual authorities. */
+export const upstreamCaPath = (): string => join(cavemanHome(), "upstream-ca.pem");
 
 /** The listener's key and certificate as PEM, made on first use. It is no authority, so it cannot sign for any host. */
 export async function loadKeyPair(): Promise<string> {
@@ -48,4 +51,37 @@ function certificatesIn(file: string): string[] {
 export function writeCaBundle(caFiles: string[], path: string = caBundlePath()): void {
   const bundle = `${[...new Set([keyPath(), ...caFiles].flatMap(certificatesIn))].join("\n")}\n`;
   if (bundle !== readUtf8(path)) replaceFile(path, bundle);
+}
+
+/**
+ * The CA files of whatever ran this command, which may be a project's or a shell's own. Claude Code's settings replace
+ * the shell's, so that one is read from what its process started with, where the system shows that.
+ */
+export function callerCaFiles(): string[] {
+  const { NODE_EXTRA_CA_CERTS, CLAUDE_PID } = process.env;
+  const original = CLAUDE_PID && attempt(() => readFileSync(`/proc/${Number(CLAUDE_PID)}/environ`, "utf8"));
+  return [NODE_EXTRA_CA_CERTS, original?.match(/(?<=(^|\0)NODE_EXTRA_CA_CERTS=)[^\0]+/)?.[0]].flatMap(
+    (file) => file || [],
+  );
+}
+
+/** Has a running listener trust these authorities too, until it stops. */
+export function addUpstreamCas(caFiles: string[]): void {
+  if (caFiles.length > 0) writeCaBundle([upstreamCaPath(), ...caFiles], upstreamCaPath());
+}
+
+/** For the listener, which read the file when it started. The function takes up what has been added since. */
+export function watchUpstreamCas(): () => Promise<void> {
+  let known = stampFile(upstreamCaPath());
+  return async () => {
+    const stamp = stampFile(upstreamCaPath());
+    if (stamp === known) return;
+    const { getCACertificates, setDefaultCACertificates } = await import("node:tls");
+    known = stamp;
+    setDefaultCACertificates([
+      ...getCACertificates(),
+      ...getCACertificates("system"),
+      ...certificatesIn(upstreamCaPath()),
+    ]);
+  };
 }

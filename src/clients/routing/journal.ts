@@ -43,7 +43,7 @@ const entrySchema = z.object({
   heldFor: z.array(z.object({ pid: z.int(), file: z.string() })).optional(),
   /** Present when it was enabled in lean mode. */
   lean: z.object({ threshold: z.int().nullable(), clientDefault: z.int().nullable() }).optional(),
-  /** Absent for pins from before the listener had a certificate. */
+  /** Lower than `ENTRY_FORMAT`, or absent, for pins that an earlier version wrote. */
   format: z.int().optional(),
 });
 
@@ -62,7 +62,7 @@ export type AppliedMove = z.infer<typeof moveSchema>;
 
 export const JOURNAL_LOCK = "routing.lock";
 
-export const ENTRY_FORMAT = 2;
+export const ENTRY_FORMAT = 3;
 
 export type JournalEntry = z.infer<typeof entrySchema>;
 

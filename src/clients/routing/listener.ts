@@ -6,7 +6,7 @@ import { CavemanError } from "../../core/error.ts";
 import { cavemanHome, privateFolder } from "../../core/paths.ts";
 import { VERSION } from "../../core/version.ts";
 import { replaceFile } from "../config/files.ts";
-import { loadKeyPair, writeCaBundle } from "./certificate.ts";
+import { addUpstreamCas, callerCaFiles, loadKeyPair, upstreamCaPath, writeCaBundle } from "./certificate.ts";
 
 export type Listener = { pid: number; port: number; version: string; startedAt: number; tls?: true };
 
@@ -66,9 +66,14 @@ async function waitUntil(isDone: () => unknown, limitMs: number): Promise<void> 
 export async function ensureListener(caFiles: string[]): Promise<Listener> {
   using _starting = takeLock("starting.lock");
   const current = currentListener();
-  if (current) return current;
+  // An upstream's authority may be named in an agent's own settings, or in the shell.
+  const wanted = [...caFiles, ...callerCaFiles()];
+  if (current) {
+    addUpstreamCas(wanted);
+    return current;
+  }
   await stopListener();
-  return await spawnListener(caFiles);
+  return await spawnListener(wanted);
 }
 
 async function spawnListener(caFiles: string[]): Promise<Listener> {
@@ -80,10 +85,8 @@ async function spawnListener(caFiles: string[]): Promise<Listener> {
     ([name]) => LISTENER_VARIABLES.includes(name) || name.startsWith("OTEL_"),
   );
   await loadKeyPair();
-  // An upstream's authority may be named in an agent's own settings, or in the shell.
-  const upstreamCa = join(home, "upstream-ca.pem");
-  writeCaBundle([...caFiles, process.env.NODE_EXTRA_CA_CERTS ?? ""], upstreamCa);
-  const env = { ...Object.fromEntries(inherited), NODE_EXTRA_CA_CERTS: upstreamCa, CAVEMAN_HOME: home };
+  writeCaBundle(caFiles, upstreamCaPath());
+  const env = { ...Object.fromEntries(inherited), NODE_EXTRA_CA_CERTS: upstreamCaPath(), CAVEMAN_HOME: home };
   const child = Bun.spawn([process.execPath, "__listener"], {
     cwd: home,
     env,

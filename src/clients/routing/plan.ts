@@ -52,7 +52,7 @@ function planRouting(agent: string, port: number, env: Environment, earlierCaFil
       plan.files.set(join(home, name), text);
       return join(home, name);
     },
-    origin: listenerOrigin(port, profile?.tls ? "https" : "http"),
+    origin: listenerOrigin(port, profile?.usesTls?.(env) ? "https" : "http"),
     route(prefix, upstream, source) {
       checkUpstream(upstream, source);
       if (new URL(upstream.url).origin === env.CAVEMAN_PROXY) {

@@ -1,17 +1,13 @@
 // Chooses the listener's port, and starts it there.
 import { randomInt } from "node:crypto";
-import { LOOPBACK } from "../../core/environment.ts";
-import { attempt, CavemanError, succeeds } from "../../core/error.ts";
+import { attempt, CavemanError } from "../../core/error.ts";
 import { loadSettings, settingsPath } from "../../core/settings.ts";
 import { JOURNAL_LOCK, type Journal, pinnedAgents, readJournal, userCaFiles, writeJournal } from "./journal.ts";
 import { ensureListener, type Listener, runningListener, stopListener, takeLock } from "./listener.ts";
+import { isPortFree } from "./port.ts";
 
 /** Below the ports that systems hand out for outgoing connections, so that none is taken by chance. */
 const PORTS: [number, number] = [20_000, 32_000];
-
-function isFree(port: number): boolean {
-  return succeeds(() => Bun.listen({ hostname: LOOPBACK, port, exclusive: true, socket: { data() {} } }).stop(true));
-}
 
 /** The listener's port. It cannot move while `others` are pinned to it. */
 export function choosePort(journal: Journal, wanted: number | undefined, others: string[]): number {
@@ -24,17 +20,16 @@ export function choosePort(journal: Journal, wanted: number | undefined, others:
     });
   }
   if (wanted) return wanted;
-  if (journal.port && (runningListener()?.port === journal.port || isFree(journal.port))) return journal.port;
-  return Array.from({ length: 50 }, () => randomInt(...PORTS)).find(isFree) ?? PORTS[0];
+  if (journal.port && (runningListener()?.port === journal.port || isPortFree(journal.port))) return journal.port;
+  return Array.from({ length: 50 }, () => randomInt(...PORTS)).find(isPortFree) ?? PORTS[0];
 }
 
-/** Makes sure that the listener runs on `port`. One that is running is replaced if it lacks one of the `caFiles`. */
+/** Makes sure that the listener runs on `port`. */
 export async function listenOn(port: number, journal: Journal, caFiles = userCaFiles(journal)): Promise<Listener> {
   const before = journal.port;
   if (port !== before) writeJournal({ ...journal, port });
   const running = runningListener();
-  const hasNewCa = caFiles.some((file) => !userCaFiles(journal).includes(file));
-  if (running && (running.port !== port || hasNewCa)) await stopListener();
+  if (running && running.port !== port) await stopListener();
   const listener = await ensureListener(caFiles).catch((error: unknown) => {
     writeJournal({ ...journal, port: before });
     throw error;

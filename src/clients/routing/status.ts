@@ -5,7 +5,7 @@ import { VERSION } from "../../core/version.ts";
 import { type Edit, isInPlace } from "../config/pins.ts";
 import type { Hold } from "../profile.ts";
 import { showUrl, type UpstreamUrl } from "../upstream.ts";
-import { type JournalEntry, listenerPrefixIn, readJournal } from "./journal.ts";
+import { ENTRY_FORMAT, type JournalEntry, listenerPrefixIn, readJournal } from "./journal.ts";
 import { listenerLogPath, listenerOrigin, runningListener } from "./listener.ts";
 
 export type RoutingSummary = {
@@ -37,7 +37,7 @@ function findProblems(agent: string, { edits, program }: JournalEntry): string[]
 
 function findNotices(agent: string, { edits, heldFor, format }: JournalEntry): string[] {
   if (heldFor) return [`${agent} is disabled. ${describeHold(agent, { edits, sessions: heldFor })}`];
-  if (edits.length === 0 || format) return [];
+  if (edits.length === 0 || (format ?? 1) >= ENTRY_FORMAT) return [];
   return [`Run \`caveman enable ${agent}\` again, to update the entries that an earlier version wrote.`];
 }
 
@@ -45,7 +45,10 @@ export function describeHold(agent: string, { edits, sessions }: Hold): string {
   const isRouted = edits.some(({ value }) => listenerPrefixIn(`${value}`));
   return [
     `It has ${counted(sessions.length, "session")} open (pid ${sessions.map(({ pid }) => pid).join(", ")}), and reloads its settings as it runs.`,
-    `Until ${sessions.length > 1 ? "they end" : "that ends"}, these stay in ${edits[0]?.file}: ${edits.map(showKey).join(", ")}.`,
+    `Until ${sessions.length > 1 ? "they end" : "that ends"}, these stay in ${edits[0]?.file}: ${edits
+      .filter(({ file }) => file === edits[0]?.file)
+      .map(showKey)
+      .join(", ")}.`,
     isRouted
       ? "Meanwhile new sessions pass through the listener too, recorded but not shortened."
       : "New sessions go direct.",

@@ -22,6 +22,7 @@ const NUMBERS = {
   unlink: [87], unlinkat: [263, 35], mkdir: [83], mkdirat: [258, 34], pidfd_open: [434, 434],
   rename: [82], renameat: [264, 38], renameat2: [316, 276], link: [86], linkat: [265, 37],
   seccomp: [317, 277], ioctl: [16, 29], ppoll: [271, 73], sendmsg: [46, 211], recvmsg: [47, 212],
+  bind: [49, 200], setsockopt: [54, 208],
   landlock_create_ruleset: [444, 444], landlock_add_rule: [445, 445], landlock_restrict_self: [446, 446],
 } satisfies Record<string, number[]>;
 

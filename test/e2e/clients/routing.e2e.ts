@@ -1,5 +1,6 @@
 import { expect, test } from "bun:test";
 import { existsSync } from "node:fs";
+import { generate } from "selfsigned";
 import { parseSettings } from "../../../src/core/settings.ts";
 import { openStore } from "../../../src/store/index.ts";
 import { listSessions } from "../../../src/store/sessions.ts";
@@ -131,7 +132,7 @@ for (const [name, flags, env, reason] of [
   ["Codex in code mode", [], {}, NOT_STARTED],
   ["Gemini CLI", [], {}, NOT_STARTED],
   ["opencode", [], {}, NOT_STARTED],
-  ["opencode", ["--pure"], { OPENCODE_PURE: "1" }, /Error/],
+  ["opencode", ["--pure"], { OPENCODE_PURE: "1" }, NOT_STARTED],
 ]) {
   test(`when another program has taken the port, ${[name, ...flags].join(" ")} stops and sends it no key`, async () => {
     const agent = AGENTS[name];
@@ -145,34 +146,151 @@ for (const [name, flags, env, reason] of [
   });
 }
 
-for (const name of ["Claude Code", "Gemini CLI", "opencode"]) {
-  test(`when the port is taken in the middle of a turn, ${name} sends no key there`, async () => {
+const WAIT = "touch waiting; until [ -e go ]; do sleep 0.05; done";
+
+for (const name of ["Claude Code", "Codex with direct tools", "Gemini CLI", "opencode"]) {
+  test(`while ${name} has a session open, no other program can take a dead listener's port`, async () => {
     const agent = AGENTS[name];
-    using provider = startSimulator({ respond: () => ({ toolCalls: [agent.shell("sh wait.sh")] }) });
+    using provider = startSimulator({
+      respond: (prompt) => (resultsIn(prompt).length ? "All read." : { toolCalls: [agent.shell("sh wait.sh")] }),
+    });
     await using user = await enabledUser(agent, provider.url);
-    user.write("wait.sh", "touch waiting; until [ -e go ]; do sleep 0.05; done");
-    const ended = runPlain(user, agent.ask("Wait."), NO_RETRIES);
+    user.write("wait.sh", WAIT);
+    const ended = runPlain(user, agent.ask("Wait."));
     await until(() => existsSync(`${user.project}/waiting`));
+    const { url, pid } = (await user.json(["status", "--json"])).listener;
 
-    using stranger = await takePort(user);
+    process.kill(pid, "SIGKILL");
+    while (JSON.parse(user.read(`${user.cavemanHome}/listener.json`)).pid === pid) {
+      expect(() => startSimulator({ port: Number(new URL(url).port) }).stop()).toThrow();
+      await Bun.sleep(2);
+    }
+
     user.write("go", "");
-    await ended;
-
-    expect(stranger.gotKey()).toBe(false);
+    expect(await ended).toMatchObject(answered);
   });
 }
 
-test("when the port is taken while Codex runs, Codex is ended", async () => {
-  const agent = AGENTS["Codex with direct tools"];
-  using provider = startSimulator({ respond: () => ({ toolCalls: [agent.shell("touch waiting; sleep 9")] }) });
-  await using user = await enabledUser(agent, provider.url);
-  const ended = runPlain(user, agent.ask("Wait."));
-  await until(() => existsSync(`${user.project}/waiting`));
+/** In a mount namespace of its own, the project's `etc` stands in for /etc. */
+const WITH_OWN_ETC = ["unshare", "--mount", "sh", "-c", 'mount --bind etc /etc && exec "$@"', "sh"];
+const MANAGED_SETTINGS = "etc/claude-code/managed-settings.json";
+
+/** A gateway whose certificate only `caFile` vouches for. */
+async function privateGateway(user, upstream: string) {
+  const extensions = [{ name: "subjectAltName", altNames: [{ type: 7, ip: "127.0.0.1" }] }];
+  const made = await generate(undefined, { keyType: "ec", algorithm: "sha256", extensions });
+  const server = Bun.serve({
+    hostname: "127.0.0.1",
+    port: 0,
+    tls: { key: made.private, cert: made.cert },
+    fetch: (request) => fetch(upstream + new URL(request.url).pathname, request),
+  });
+  const env = { NODE_EXTRA_CA_CERTS: user.write(`${user.root}/company.pem`, made.cert) };
+  return { url: server.url.origin, env, [Symbol.dispose]: () => void server.stop(true) };
+}
+
+test.each(["project", "shell", "managed settings"])(
+  "Claude Code reaches the listener, and the listener its gateway, with a CA file that only the %s names",
+  async (place) => {
+    using provider = startSimulator({ respond: retrieving(claude) });
+    await using user = routedUser({ PATH, ...claude.env, ...NO_RETRIES });
+    using gateway = await privateGateway(user, provider.url);
+    claude.setUp(user, gateway.url);
+    user.write("service.log", LOG);
+    const settings = JSON.stringify({ env: gateway.env });
+    const isManaged = place === "managed settings";
+    if (isManaged) user.write(MANAGED_SETTINGS, settings);
+    const start = isManaged ? WITH_OWN_ETC : [];
+    expect(await runPlain(user, [...start, caveman, "enable", "claude"])).toMatchObject({ exitCode: 0 });
+    if (place === "project") user.write(".claude/settings.json", settings);
+
+    const run = await runPlain(user, [...start, ...claude.ask("Read the log.")], place === "shell" ? gateway.env : {});
+
+    expect(run).toMatchObject(answered);
+    expectViewThenOriginal(provider.requests);
+  },
+);
+
+async function userWithProjectCa(url: string) {
+  const user = await enabledUser(claude, url);
+  const { cert } = await generate(undefined, { keyType: "ec" });
+  user.write(
+    ".claude/settings.json",
+    JSON.stringify({ env: { NODE_EXTRA_CA_CERTS: user.write("company.pem", cert) } }),
+  );
+  return user;
+}
+
+test("on a managed machine, a new project's CA file takes a second enable, and the port is still checked", async () => {
+  using provider = startSimulator({ respond: () => "All read." });
+  await using user = await userWithProjectCa(provider.url);
+  user.write(MANAGED_SETTINGS, '{"cleanupPeriodDays": 20}');
+  const ask = () => runPlain(user, [...WITH_OWN_ETC, ...claude.ask("Hello.")], NO_RETRIES);
+
+  expect((await ask()).stdout).toContain("Run `caveman enable claude` in this folder");
+  expect((await runPlain(user, [...WITH_OWN_ETC, caveman, "enable", "claude"])).stderr).toContain("over http");
+  expect(await ask()).toMatchObject(answered);
 
   using stranger = await takePort(user);
-
-  expect((await ended).exitCode).not.toBe(0);
+  expect((await ask()).stdout).toMatch(NOT_STARTED);
   expect(stranger.gotKey()).toBe(false);
+});
+
+test("in a project with its own CA file, Claude Code's terminal outlasts changed settings and disable", async () => {
+  const steps = [{ toolCalls: [claude.shell("sh change.sh")] }, "First done.", "Second done."];
+  using provider = startSimulator({ respond: (prompt) => (toolNamesIn(prompt).length ? steps.shift() : "A title") });
+  await using user = await userWithProjectCa(provider.url);
+  skipOnboarding(user);
+  // Claude Code gives no sign of having reloaded its settings, which takes it about a second.
+  user.write("change.sh", `echo '{"env":{"A":"b"}}' >.claude/settings.local.json; sleep 3`);
+  using screen = terminal(user, "claude --permission-mode default --allowedTools Bash");
+  await screen.shows("no calls yet");
+
+  await screen.type("Change it.");
+  await screen.shows("First done.");
+  await user.run(["disable", "claude"]);
+  await Bun.sleep(3000);
+  await screen.type("Once more.");
+  await screen.shows("Second done.");
+  await screen.type("/exit");
+
+  await until(() => !existsSync(`${user.home}/.claude/skills`));
+});
+
+test.each(["before it starts", "in the middle of a turn"])(
+  "in a project with its own CA file, Claude Code sends no key to a program that takes the port %s",
+  async (when) => {
+    using provider = startSimulator({ respond: () => ({ toolCalls: [claude.shell("sh wait.sh")] }) });
+    await using user = await userWithProjectCa(provider.url);
+    user.write("wait.sh", WAIT);
+    // Without the MCP server, nothing keeps the port.
+    const ask = () => runPlain(user, [...claude.ask("Wait."), "--strict-mcp-config"], NO_RETRIES);
+    const running = when === "before it starts" ? undefined : ask();
+    if (running) await until(() => existsSync(`${user.project}/waiting`));
+
+    using stranger = await takePort(user);
+    user.write("go", "");
+    const { stdout, stderr } = await (running ?? ask());
+
+    expect(stranger.gotKey()).toBe(false);
+    expect(stdout + stderr).toMatch(running ? /API Error/ : NOT_STARTED);
+  },
+);
+
+test("with plugins off, opencode starts the listener and is optimized, and its session gets a title", async () => {
+  const agent = AGENTS.opencode;
+  using provider = startSimulator({
+    respond: (prompt) => (toolNamesIn(prompt).length ? retrieving(agent)(prompt) : "A heron"),
+  });
+  await using user = await enabledUser(agent, provider.url);
+  user.write("service.log", LOG);
+  await user.killListener();
+  const untitled = agent.ask("Read the log.").filter((word) => !["--title", "test"].includes(word));
+
+  expect(await runPlain(user, [...untitled, "--pure"])).toMatchObject(answered);
+
+  expectViewThenOriginal(provider.requests.filter(({ prompt }) => toolNamesIn(prompt).length));
+  expect((await runPlain(user, ["opencode", "session", "list"])).stdout).toContain("A heron");
 });
 
 test("in a terminal, Gemini CLI does not send the last session to another program for a summary", async () => {

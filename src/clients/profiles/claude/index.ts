@@ -15,6 +15,7 @@ import {
   settingsFiles,
 } from "./settings.ts";
 import { statusSettings } from "./status-line.ts";
+import { findForeignCa } from "./trust.ts";
 
 /** It compacts this far below the window that it is given. */
 export const COMPACTION_MARGIN = 33_000;
@@ -105,7 +106,7 @@ export const claude: Profile = {
     return { args: [...options, ...rest], env };
   },
 
-  tls: true,
+  usesTls: (env) => !findForeignCa(env),
   pins: claudePins,
   hold: holdForSessions,
 };

@@ -5,19 +5,12 @@ import { environmentLayer, findText, readLayer } from "../../config/layers.ts";
 import type { Edit, Pin } from "../../config/pins.ts";
 import { LISTENER_EVENTS, warningHook } from "../../hooks.ts";
 import { type Enabling, type Hold, SERVER_NAME } from "../../profile.ts";
-import { BASE_URL_VARIABLES, REMOTE_CONTROL, refuse, routeClaude } from "./routing.ts";
-import {
-  claudeSettingsFile,
-  claudeStateFile,
-  listedSessions,
-  managedFiles,
-  projectFilesNaming,
-  variablesIn,
-} from "./settings.ts";
+import { BASE_URL_VARIABLES, REMOTE_CONTROL, routeClaude } from "./routing.ts";
+import { claudeSettingsFile, claudeStateFile, listedSessions, managedFiles, variablesIn } from "./settings.ts";
 import { statusLinePins } from "./status-line.ts";
+import { CA_VARIABLE, checkTrust, findForeignCa, pluginPins } from "./trust.ts";
 
 export const TOOL = `mcp__${SERVER_NAME}__${RETRIEVE_TOOL_NAME}`;
-const CA_VARIABLE = "NODE_EXTRA_CA_CERTS";
 const BARE_MODES = "With --bare or --safe-mode it cannot start the listener, so run `caveman start` before those.";
 
 export function claudePins(enabling: Enabling): Pin[] {
@@ -27,27 +20,25 @@ export function claudePins(enabling: Enabling): Pin[] {
     { env: enabling.env, route: withoutAwsKeys(enabling.route) },
     [file, state].map((each) => readLayer(each)),
   );
-  const managedCa = findText(managedFiles().map(variablesIn), CA_VARIABLE);
-  if (managedCa) {
-    const cause = `${managedCa.source} pins ${CA_VARIABLE}, so it cannot be made to trust the listener`;
-    throw refuse(cause, "Use `caveman wrap claude`.");
-  }
+  const baseUrls = BASE_URL_VARIABLES.filter((name) => variables[name]);
   const caBundle = enabling.caBundle(findText([...settings, environmentLayer(enabling.env)], CA_VARIABLE)?.text);
   enabling.notice(REMOTE_CONTROL);
   enabling.notice(BARE_MODES);
-  for (const other of projectFilesNaming(CA_VARIABLE, enabling.env)) {
+  const foreignCa = findForeignCa(enabling.env);
+  if (foreignCa) {
     enabling.notice(
-      `${other} sets ${CA_VARIABLE}. Move that to ${file} and enable again, or use \`caveman wrap claude\` there.`,
+      `${foreignCa} sets ${CA_VARIABLE}, so Claude Code calls the listener over http. With --bare or --safe-mode, nothing then checks which program has the port.`,
     );
   }
   // This covers a session that loads no MCP servers, and ends one that would wait for a dead port.
   const stopReason = "Caveman's listener did not start. Run `caveman start` to see why, or `caveman disable claude`.";
   const layers = [...managedFiles().map(variablesIn), ...settings, environmentLayer(enabling.env)];
   const checkAws = variables[BEDROCK.variable] ? ` && ${checkAwsSession(enabling.origin, layers)}` : "";
-  const start = `${enabling.startCommand}${checkAws} || echo ${Bun.$.escape(JSON.stringify({ continue: false, stopReason }))}`;
+  const checks = ` && ${checkTrust(enabling, caBundle)}${checkAws}`;
+  const start = `${enabling.startCommand}${checks} || echo ${Bun.$.escape(JSON.stringify({ continue: false, stopReason }))}`;
   // Commands that Claude Code runs inherit its base URL, and an SDK outside Node would not trust the certificate.
   // The address is left for the shell to fill in, since it may hold a secret and any user can list command lines.
-  const plainForCommands = BASE_URL_VARIABLES.filter((name) => variables[name])
+  const plainForCommands = baseUrls
     .map(
       (name) =>
         `case "$${name}" in ${enabling.origin}/*) echo 'export ${name}="http:\${${name}#*:}"' >>"$CLAUDE_ENV_FILE";; esac`,
@@ -66,6 +57,7 @@ export function claudePins(enabling: Enabling): Pin[] {
     },
     { file, path: ["permissions", "allow", 0], value: TOOL },
     { file, path: ["env", CA_VARIABLE], value: caBundle },
+    ...(foreignCa ? [] : pluginPins(enabling, caBundle, baseUrls)),
     ...hooks,
     ...statusLinePins(file),
     ...Object.entries(variables).map(([name, value]) => ({ file, path: ["env", name], value })),
@@ -81,7 +73,9 @@ export function holdForSessions(edits: Edit[]): Hold {
   const restoresVariable = ({ path, previous }: Edit): boolean => path[0] === "env" && previous !== undefined;
   const restoresUrl = edits.some((edit) => restoresVariable(edit) && BASE_URL_VARIABLES.includes(`${edit.path[1]}`));
   return {
-    edits: edits.filter((edit) => (restoresUrl ? edit.file === file : restoresVariable(edit) || edit.value === TOOL)),
+    edits: edits.filter((edit) =>
+      restoresUrl ? edit.path[0] !== "mcpServers" : restoresVariable(edit) || edit.value === TOOL,
+    ),
     sessions: listedSessions(file),
   };
 }

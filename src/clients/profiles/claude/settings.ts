@@ -1,5 +1,5 @@
 // Where Claude Code keeps its settings, its login and its list of sessions.
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { type Environment, userHome } from "../../../core/environment.ts";
 import { CavemanError } from "../../../core/error.ts";
@@ -31,13 +31,6 @@ export function listedSessions(settingsFile: string): OpenSession[] {
   return names.map((name) => ({ pid: Number.parseInt(name, 10), file: join(folder, name) }));
 }
 
-/** Of the projects that Claude Code has been run in, the settings files that mention `key`. */
-export function projectFilesNaming(key: string, env: Environment): string[] {
-  return Object.keys(asFields(readLayer(claudeStateFile(env)).values.projects))
-    .flatMap((folder) => ["settings.json", "settings.local.json"].map((name) => join(folder, ".claude", name)))
-    .filter((file) => file !== claudeSettingsFile(env) && existsSync(file) && readFileSync(file).includes(key));
-}
-
 /** The top of the Git repository, and for a worktree that of the repository it was made from. */
 function repositoryRoot(cwd: string): string {
   const top = foldersUpFrom(cwd).find((folder) => existsSync(join(folder, ".git"))) ?? cwd;
@@ -45,13 +38,14 @@ function repositoryRoot(cwd: string): string {
   return resolve(top, main ?? "");
 }
 
+const localFiles = (cwd: string): string[] =>
+  [repositoryRoot(cwd), cwd].map((folder) => join(folder, ".claude/settings.local.json"));
+const sharedFile = (cwd: string): string => join(cwd, ".claude/settings.json");
+export const projectFiles = (cwd: string): string[] => [...localFiles(cwd), sharedFile(cwd)];
+
 /** Strongest first. */
 export function settingsFiles({ args, env, cwd }: Pick<Launching, "args" | "env" | "cwd">): string[] {
-  const sources = {
-    local: [repositoryRoot(cwd), cwd].map((folder) => join(folder, ".claude/settings.local.json")),
-    project: [join(cwd, ".claude/settings.json")],
-    user: [claudeSettingsFile(env)],
-  };
+  const sources = { local: localFiles(cwd), project: [sharedFile(cwd)], user: [claudeSettingsFile(env)] };
   const chosen = lastValue(args, "--setting-sources") ?? Object.keys(sources).join();
   return [
     ...Object.entries(sources).flatMap(([name, files]) => (chosen.includes(name) ? files : [])),
