@@ -98,6 +98,8 @@ export function createCacheKeeper({ store, catalog, settings, agent, clock, onPr
     settings,
     history: () => readPast(DAY_MS).pauses,
     recall: (thread) => readPast(RECALL_MS).caches.get(thread),
+    isSubscription: ({ provider }) => readServers().isSubscription(provider),
+    wastesKeepAlives: (prompt) => timers.isRefusedFor(prompt.model) || readServers().wastesKeepAlives(prompt),
     onForget: timers.cancel,
   });
 
@@ -119,11 +121,8 @@ export function createCacheKeeper({ store, catalog, settings, agent, clock, onPr
     const { at, thread, subagent, purpose, prompt } = call;
     const { controls: given, heldOpen, unattended } = access;
     const isFixed = fixedMarks.has(prompt.model);
-    const canExtend =
-      given.canExtend && !isFixed && !readServers().isSubscription(prompt.provider) && canAffordLongTtl(call, freeUsd);
-    const canKeepAlive =
-      given.canKeepAlive && !timers.isRefusedFor(prompt.model) && !readServers().wastesKeepAlives(prompt);
-    const controls = { ...given, canExtend, canKeepAlive, ...(isFixed && { canMark: () => false }) };
+    const canExtend = given.canExtend && !isFixed && canAffordLongTtl(call, freeUsd);
+    const controls = { ...given, canExtend, ...(isFixed && { canMark: () => false }) };
     return lookUp({ at, thread, subagent, purpose, prompt, controls, heldOpen, unattended });
   }
 

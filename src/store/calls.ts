@@ -115,7 +115,7 @@ export function latestAgentCalls(
 /** The last completed calls of the sessions that have lately optimized an agent. */
 export function lastOptimizedCalls(store: Store, agent: string, since: number): StoredCall[] {
   const condition = `id IN (SELECT calls.id FROM (SELECT id FROM sessions WHERE agent = ?1 AND optimized
-      AND coalesce(ended_at, ?2) >= ?2 ORDER BY ended_at IS NULL DESC, coalesce(ended_at, started_at) DESC LIMIT 50) AS recent
+      AND coalesce(ended_at, ?2) >= ?2 ORDER BY ended_at IS NULL DESC, coalesce(ended_at, started_at) DESC LIMIT 20) AS recent
     CROSS JOIN calls ON calls.id IN (SELECT id FROM calls WHERE session_id = recent.id ORDER BY id DESC LIMIT ?3)
     WHERE at >= ?2 AND outcome = 'complete' ORDER BY calls.id DESC LIMIT ?3)`;
   return selectCalls(store, condition, agent, since, 1000);

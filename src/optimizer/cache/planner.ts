@@ -76,6 +76,9 @@ type PlannerOptions = {
   history(): PauseHistory;
   /** The cache of a conversation that an earlier process served. */
   recall?(thread: string): CacheState | undefined;
+  /** What earlier calls show of the prompt's server. These read the store, so they are asked last. */
+  isSubscription?(prompt: Prompt): boolean;
+  wastesKeepAlives?(prompt: Prompt): boolean;
   /** Told of a conversation that is no longer followed. */
   onForget?(conversation: CachedConversation): void;
 };
@@ -112,7 +115,7 @@ function cachesNewestMessage({ prompt: { blocks }, controls }: CacheRequest): bo
 }
 
 export function createCachePlanner(options: PlannerOptions): (request: CacheRequest) => CacheLookup {
-  const { catalog, settings, history, recall, onForget } = options;
+  const { catalog, settings, history, recall, isSubscription, wastesKeepAlives, onForget } = options;
   /** Least recently used first. */
   const conversations = new Set<CachedConversation>();
 
@@ -146,6 +149,7 @@ export function createCachePlanner(options: PlannerOptions): (request: CacheRequ
     const pause = known && { ms: at - known.request.at, returned: true, tool: known.tool };
     const own = known?.history ?? emptyPauseHistory();
     const offer = (ttl: CacheTtl, tokens: number) => cacheOffer(model, ttl, { service: prompt.service, at, tokens });
+    const keepsAlive = (): boolean => controls.canKeepAlive && !wastesKeepAlives?.(prompt);
 
     /** Whether the conversation must be written whole anyway, so that another TTL throws nothing away. */
     function isCold(sent: Block[], unchanged: number): boolean {
@@ -167,7 +171,7 @@ export function createCachePlanner(options: PlannerOptions): (request: CacheRequ
       // The pause that has just ended counts too, though it is stored only once this request is answered.
       const evidence = { user: history(), own: { ...own, pauses: [...own.pauses] } };
       if (pause) addPause(evidence.own, pause);
-      return chooseTtl({ short, long }, evidence, { tokens, keepsAlive: controls.canKeepAlive });
+      return chooseTtl({ short, long }, evidence, { tokens, keepsAlive: keepsAlive() });
     }
 
     /** Ends the conversation's pause, and starts the next one. */
@@ -189,7 +193,8 @@ export function createCachePlanner(options: PlannerOptions): (request: CacheRequ
 
     function plan(sent: Block[]): CachePlan {
       const unchanged = known ? sharedLength(known.sent, sent) : sent.length;
-      const ttl = pickTtl(sent, unchanged);
+      const picked = pickTtl(sent, unchanged);
+      const ttl = picked !== prompt.cache && isSubscription?.(prompt) ? prompt.cache : picked;
       const lookback = settings.keep_warm ? model?.cacheLookback : undefined;
       const breakpoint = lookback && placeBreakpoint(sent, unchanged, controls, lookback);
       const added = breakpoint && { breakpoint: breakpoint.isNeeded ? ("needed" as const) : ("spare" as const) };
@@ -208,7 +213,7 @@ export function createCachePlanner(options: PlannerOptions): (request: CacheRequ
           const isExpected = calledTool ? heldOpen || known : subagent === null && (heldOpen || hasReturned);
           const cached = (usage?.cacheRead ?? 0) + (usage?.cacheWrite ?? 0);
           const terms = usage && cached >= LEAST_TOKENS ? offer(ttl, totalInput(usage)) : undefined;
-          if (!settings.keep_warm || !controls.canKeepAlive || !isExpected || !terms || !usage)
+          if (!settings.keep_warm || !isExpected || !terms || !usage || !keepsAlive())
             return { conversation, count: 0, intervalMs: 0 };
           // Each keep-alive pays in full for whatever follows the last breakpoint.
           const uncached = (usage.input * terms.write) / cached;
