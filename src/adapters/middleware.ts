@@ -40,10 +40,10 @@ export type SendToModel = (
   onEnd?: (report: ResponseReport, failure?: Failure) => Promise<unknown>,
 ) => Promise<ModelResult>;
 
-export type PendingCall = { run: AgentRun; model: LanguageModel; send: SendToModel; adapter: AdapterOptions };
+export type BoundaryCall = { run: AgentRun; model: LanguageModel; send: SendToModel; adapter: AdapterOptions };
 
 /** The calls being prepared. Caveman's step finds its call here by the context, and wraps `send` in the pipeline. */
-export const pendingCalls: WeakMap<BoundaryContext, PendingCall> = new WeakMap();
+export const pendingCalls: WeakMap<BoundaryContext, BoundaryCall> = new WeakMap();
 
 type Observer = (context: BoundaryContext, report: ResponseReport) => ModelUsageObservation;
 

@@ -16,7 +16,7 @@ import { readQuota } from "../wire/headers.ts";
 import type { BuildCheck } from "./build-check.ts";
 import { offerFrameworkAccess, withLongTtl } from "./cache-access.ts";
 import type { ResponseReport, VercelModelRequest } from "./language-model.ts";
-import type { PendingCall, SendToModel } from "./middleware.ts";
+import type { BoundaryCall, SendToModel } from "./middleware.ts";
 import type { BoundaryContext } from "./model-boundary.ts";
 import { readParams } from "./params.ts";
 import { catalogName, newCall, readReport } from "./usage.ts";
@@ -118,7 +118,7 @@ type Answer = { result: Awaited<ReturnType<SendToModel>> } | { error: unknown };
 export function throughPipeline(
   step: PipelineStep,
   keyed: KeyedBudget | undefined,
-  { run, model, send }: PendingCall,
+  { run, model, send }: BoundaryCall,
   context: BoundaryContext,
 ): SendToModel {
   const { pipeline, maxCostUsd, build } = step;
