@@ -15,11 +15,13 @@ export type LongContexts = { calls: number; tokens: number; usd: number; longest
 /** Only cache reads count, as a token has to be written once however short the context is. */
 export function addLongContext(total: LongContexts, call: CallRecord, { rates }: CallPrice): void {
   const tokens = (call.usage?.cacheRead ?? 0) - LONG_CONTEXT;
-  if (tokens <= 0) return;
-  total.calls++;
-  total.tokens += tokens;
-  total.usd += tokens * rates.cacheRead;
-  total.longest = Math.max(total.longest, inputTokens(call));
+  if (tokens > 0)
+    addLongContexts(total, { calls: 1, tokens, usd: tokens * rates.cacheRead, longest: inputTokens(call) });
+}
+
+export function addLongContexts(total: LongContexts, more: LongContexts): void {
+  for (const field of ["calls", "tokens", "usd"] as const) total[field] += more[field];
+  total.longest = Math.max(total.longest, more.longest);
 }
 
 export function contextSinks({ calls, tokens, usd, longest }: LongContexts): Sink[] {

@@ -98,7 +98,7 @@ function listLearnings(findings: Finding[], moves: Move[], whole: string, reques
 function listCaveats(
   headline: Headline,
   moves: Move[],
-  { forecasts, replayable }: AnalysisTotals,
+  { forecasts, sample, replayable }: AnalysisTotals,
   catalogDate: string,
 ): string[] {
   const { unpriced_models: unpriced, requests_without_full_usage: partial } = headline;
@@ -123,6 +123,8 @@ function listCaveats(
     replayed > 0 &&
       replayed < replayable &&
       `The optimizer was replayed on ${formatCount(replayed)} of the ${counted(replayable, "request")}.`,
+    sample !== undefined &&
+      `The replayed moves are scaled up from a sample of ${formatCount(sample.sessions)} of ${counted(sample.of, "session")}, and may be off by a few points. \`caveman learn --replay-all\` replays every one.`,
   ].filter((caveat) => caveat !== false);
 }
 

@@ -5,38 +5,36 @@ import { sha256 } from "../core/hash.ts";
 import { counted, DAY_MS, sum } from "../core/numbers.ts";
 import type { Settings } from "../core/settings.ts";
 import { VERSION } from "../core/version.ts";
-import { loggedRequests } from "../history/past-sessions.ts";
 import type { Catalog } from "../pricing/catalog.ts";
-import { listCallKeys, pagedCalls } from "../store/calls.ts";
+import { listCallKeys } from "../store/calls.ts";
 import { type MemoryScope, remember } from "../store/memories.ts";
 import { listInspections } from "../store/prefixes.ts";
-import { requestReader } from "../store/requests.ts";
 import { countRefusals, findAnalysis, putAnalysis, type Session } from "../store/sessions.ts";
 import type { Store } from "../store/store.ts";
-import { pathRules } from "./attribution/names.ts";
 import { drawFindings, type Findings } from "./findings.ts";
-import type { SessionRecord } from "./lineage.ts";
 import { type MoveOutcome, measureMoves } from "./moves/applied.ts";
 import { forecastSession } from "./moves/replay.ts";
-import { startReplays } from "./moves/replay-history.ts";
 import { createOverview, type Overview } from "./overview.ts";
 import { listPrefixRows, type PrefixRow } from "./prefix/costs.ts";
 import { currentPrefixes, type InventoryItem, listInventory } from "./prefix/index.ts";
 import { type Survey, surveySession } from "./prefix/survey.ts";
 import { type Savings, savingsReport, sessionSavings } from "./savings/index.ts";
-import { recordedSince, type SessionScan, sessionsSince } from "./sessions.ts";
+import { type ListedSession, listByKind, openSession, sessionsSince } from "./sessions.ts";
 import { historySetup, sessionSetup } from "./setup.ts";
+import { type HistoryScan, studySessions } from "./study.ts";
 import {
   latestQuotas,
   type OptimizerRecord,
   type Quota,
+  RECORDED_KINDS,
   type SessionFacts,
   sessionFacts,
   sumOptimizerWork,
   type TimeWindow,
+  tallySession,
   timeWindow,
 } from "./summary.ts";
-import { addSession, createAnalysisTotals, type Timeline } from "./timeline.ts";
+import { analyseSession, createAnalysisTotals, type Timeline } from "./timeline.ts";
 
 export type Workspace = { store: Store; catalog: Catalog; settings: Settings };
 
@@ -68,9 +66,6 @@ export type LearnReport = Findings &
     applied_moves: MoveOutcome[];
   };
 
-/** `onProgress` counts sessions, and `onReplay` requests. */
-type HistoryScan = SessionScan & { onReplay?: SessionScan["onProgress"] };
-
 const LEARNINGS_SCOPE: MemoryScope = { tenant: "local", agent: "caveman", namespace: "learnings" };
 const LEARNINGS_KEPT_MS = 90 * DAY_MS;
 
@@ -95,11 +90,11 @@ function explainEmptySession({ agent, exitCode }: Session, calls: Iterable<CallR
 
 export function trialReport(workspace: Workspace, session: Session): TrialReport {
   const { store, catalog } = workspace;
-  const calls = pagedCalls(store, listCallKeys(store, session.id));
-  const logged = session.kind === "history" ? loggedRequests(store, session.id) : undefined;
-  const record = { session, calls, openReader: () => logged ?? requestReader(store) };
-  const totals = createAnalysisTotals();
-  const timeline = addSession(totals, record, { ...workspace, root: session.project });
+  const record = openSession(store, { session, callIds: listCallKeys(store, session.id).map(({ id }) => id) });
+  const { calls } = record;
+  const { sums, timeline } = analyseSession(record, { catalog, root: session.project });
+  const totals = { ...createAnalysisTotals(), ...sums };
+  tallySession(store, session, calls, totals.tally);
   totals.forecasts = forecastSession(record, { ...workspace, eachStep: true });
   const findings = drawFindings(totals, catalog.date, sessionSetup(totals));
   const refused = countRefusals(store, session.id);
@@ -179,8 +174,8 @@ export function cachedTrialReport(workspace: Workspace, session: Session): Trial
   return report;
 }
 
-const surveyAll = (store: Store, records: Iterable<SessionRecord>): Survey[] =>
-  Array.from(records, (record) => surveySession(store, record));
+const surveyAll = (store: Store, sessions: Iterable<ListedSession>): Survey[] =>
+  Array.from(sessions, (listed) => surveySession(store, openSession(store, listed)));
 
 /** The items that the agents' calls start with today, each with its use in the whole history. Import that first. */
 export function readInventory(store: Store): InventoryItem[] {
@@ -189,33 +184,28 @@ export function readInventory(store: Store): InventoryItem[] {
 }
 
 /** Every call since a time, imported or recorded. Import the history first. */
-export function learnReport(workspace: Workspace, scan: HistoryScan): LearnReport {
+export async function learnReport(workspace: Workspace, scan: HistoryScan): Promise<LearnReport> {
   const totals = createAnalysisTotals();
-  const finishReplays = startReplays(workspace, scan);
   const overview = createOverview();
   const { store } = workspace;
   const inspections = listInspections(store);
-  const prefixes = currentPrefixes(inspections, surveyAll(store, recordedSince(store, { since: 0 })));
+  const prefixes = currentPrefixes(inspections, surveyAll(store, listByKind(store, RECORDED_KINDS, { since: 0 })));
   const now = Date.now();
+  const surveyed: Survey[] = [];
   let dearest: LearnReport["dearest_session"] = { id: null, cache_misses: [], calls: [], dearest_calls: [] };
   let [sessions, dearestUsd, earliest] = [0, -1, now];
-  for (const record of sessionsSince(workspace.store, scan)) {
-    const { project } = record.session;
-    // Files keep their project's name, as the sessions are of many projects.
-    const root = project && pathRules(project).dirname(project);
-    const timeline = addSession(totals, record, { ...workspace, root, prefixes });
-    if (!scan.since && scan.until === undefined) surveySession(store, record, totals.surveys.at(-1));
+  for await (const { id, session, firstAt, timeline, survey } of studySessions(workspace, scan, prefixes, totals)) {
+    if (survey) surveyed.push(survey);
     const usd = sum(timeline.calls, (call) => call.usd ?? 0);
-    if (usd > dearestUsd) [dearest, dearestUsd] = [{ id: record.id, ...timeline }, usd];
-    overview.add(record.id, record.session, timeline.calls);
+    if (usd > dearestUsd) [dearest, dearestUsd] = [{ id, ...timeline }, usd];
+    overview.add(id, session, timeline.calls);
     sessions++;
-    const [first] = record.calls;
-    earliest = Math.min(earliest, first?.at ?? now);
+    earliest = Math.min(earliest, firstAt);
   }
   // An item is unused only if the whole history says so, whatever the period.
-  const surveys = surveyAll(store, sessionsSince(store, { since: 0 }));
+  const isWhole = !scan.since && scan.until === undefined && !scan.project && !scan.agent;
+  const surveys = isWhole ? surveyed : surveyAll(store, sessionsSince(store, { since: 0 }));
   const setup = historySetup(totals, currentPrefixes(inspections, surveys), surveys);
-  totals.forecasts = finishReplays(scan.onReplay);
   const findings = drawFindings(totals, workspace.catalog.date, setup);
   const latest = Math.max(...totals.tally.calls().map(({ at }) => at));
   const { totals: savings } = savingsReport(workspace, "lever", scan);

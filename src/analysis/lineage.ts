@@ -1,7 +1,6 @@
 // Finds, for each call, the earlier request whose cached prefix it could have used. A session may be far larger than
 // memory, so its requests are read one at a time, and their blocks are reduced to sizes and origins.
 import type { CallRecord } from "../core/call.ts";
-import { sha256 } from "../core/hash.ts";
 import { sum } from "../core/numbers.ts";
 import { type Block, isFromModel, type Prompt } from "../core/prompt.ts";
 import { estimateTokens } from "../core/tokens.ts";
@@ -21,6 +20,7 @@ export type SessionRecord = {
   session: Session;
   /** In the order that they were sent. Can be iterated more than once. */
   calls: Iterable<StoredCall>;
+  callIds: number[];
   /** A reader shares block objects between requests, and so holds all the text that it has read. */
   openReader(): (callId: number) => CallRequest<ReadBlock> | undefined;
 };
@@ -101,7 +101,7 @@ function sizedReader(
   let freeBytes = MAX_HELD_BYTES;
 
   function sizeBlock(block: ReadBlock): SizedBlock {
-    const { kind, text, tool, callId, opaqueTokens = 0, textHash = sha256(text) } = block;
+    const { kind, text, tool, callId, opaqueTokens = 0, textHash = Bun.hash.xxHash3(text).toString(32) } = block;
     freeBytes -= BYTES_PER_BLOCK + text.length;
     return byKey.getOrInsertComputed(`${kind} ${tool} ${callId} ${opaqueTokens} ${textHash}`, (key) => {
       const tokens = block.tokens ?? estimateTokens(text);

@@ -23,7 +23,10 @@ export const createLabelledTally = (): CallTally<LabelledCall> => createCallTall
 export function tallySession(
   store: Store,
   session: Session,
-  calls: Iterable<CallRecord> = pagedCalls(store, listCallKeys(store, session.id)),
+  calls: Iterable<CallRecord> = pagedCalls(
+    store,
+    listCallKeys(store, session.id).map(({ id }) => id),
+  ),
   tally: CallTally<LabelledCall> = createLabelledTally(),
 ): TalliedCalls<LabelledCall>[] {
   const label = { source: session.kind, agent: session.agent, payerKnown: isPayerKnown(store, session) };

@@ -1,36 +1,51 @@
-// Walks a session call by call, adding each to the totals of a report and to its chart.
+// Walks a session call by call, adding each to its sums and to its chart.
 
 import { type CallTally, roundUsd } from "../core/totals.ts";
 import type { Catalog } from "../pricing/catalog.ts";
-import type { Store } from "../store/store.ts";
-import { createAttributor, type Ledgers, type TokensBySource } from "./attribution/index.ts";
+import { addLedgers, createAttributor, type Ledgers, type TokensBySource } from "./attribution/index.ts";
 import { type BlockClassifier, createBlockClassifier } from "./attribution/sources.ts";
 import { createSubagentNamer } from "./attribution/subagents.ts";
 import { explainMiss } from "./cache-misses/advice.ts";
-import { addMiss, createMissTotals, findMiss, type MissCause, type MissTotals } from "./cache-misses/index.ts";
+import {
+  addMiss,
+  addMissTotals,
+  createMissTotals,
+  findMiss,
+  type MissCause,
+  type MissTotals,
+} from "./cache-misses/index.ts";
 import { inputTokens, spreadCost } from "./call-price.ts";
-import { addLongContext, type LongContexts } from "./context-length.ts";
+import { addLongContext, addLongContexts, type LongContexts } from "./context-length.ts";
 import { type DearCall, rankCall } from "./dearest-calls.ts";
 import { type LinkedCall, linkCalls, measureTokenScale, type SessionRecord, TOKEN_SCALE } from "./lineage.ts";
 import type { Forecast } from "./moves/replay.ts";
 import { createPrefixFiller, type KnownPrefix } from "./prefix/index.ts";
 import { createSurveyor, type Survey } from "./prefix/survey.ts";
-import { createLabelledTally, type LabelledCall, tallySession } from "./summary.ts";
+import { createLabelledTally, type LabelledCall } from "./summary.ts";
 
-/** Running sums over any number of sessions. It keeps none of their text. */
-export type AnalysisTotals = MissTotals &
+/** What the calls of any number of sessions add up to. It keeps none of their text. */
+type Sums = MissTotals &
   Ledgers & {
-    tally: CallTally<LabelledCall>;
     longContexts: LongContexts;
     /** One for each session. */
     surveys: Survey[];
-    forecasts: Forecast[];
     /** The calls that a move could change: not keep-alives, and not those that already ran in lean mode. */
     replayable: number;
     calls: number;
     /** The part of the cost that was input. */
     inputUsd: number;
   };
+
+/** All that a report's findings are drawn from. */
+export type AnalysisTotals = Sums & {
+  tally: CallTally<LabelledCall>;
+  forecasts: Forecast[];
+  /** How many sessions were replayed, where that was not all that could be. */
+  sample?: { sessions: number; of: number };
+};
+
+/** Plain data, which can pass between threads. */
+export type SessionAnalysis = { sums: Sums; timeline: Timeline };
 
 /** One call on a report's chart. */
 export type CallPoint = {
@@ -56,19 +71,31 @@ const BATCH = { blocks: 500_000, calls: 2000 };
 /** Left alone, the collector lets garbage grow to ten times what is live. */
 const COLLECT_EVERY_CALLS = 1000;
 
-export function createAnalysisTotals(): AnalysisTotals {
+function createSums(): Sums {
   return {
     ...createMissTotals(),
-    tally: createLabelledTally(),
     accounts: new Map(),
     itemAccounts: new Map(),
     longContexts: { calls: 0, tokens: 0, usd: 0, longest: 0 },
     surveys: [],
-    forecasts: [],
     replayable: 0,
     calls: 0,
     inputUsd: 0,
   };
+}
+
+export const createAnalysisTotals = (): AnalysisTotals => ({
+  ...createSums(),
+  tally: createLabelledTally(),
+  forecasts: [],
+});
+
+export function addTotals(totals: Sums, more: Sums): void {
+  addLedgers(totals, more);
+  addMissTotals(totals, more);
+  addLongContexts(totals.longContexts, more.longContexts);
+  totals.surveys.push(...more.surveys);
+  for (const field of ["replayable", "calls", "inputUsd"] as const) totals[field] += more[field];
 }
 
 function* inBatches(links: Iterable<LinkedCall>): Generator<LinkedCall[]> {
@@ -83,14 +110,13 @@ function* inBatches(links: Iterable<LinkedCall>): Generator<LinkedCall[]> {
 }
 
 /** Files are named from `root`. `prefixes` say what a log leaves out. */
-export function addSession(
-  totals: AnalysisTotals,
+export function analyseSession(
   record: SessionRecord,
-  options: { store: Store; catalog: Catalog; root: string | null; prefixes?: KnownPrefix[] },
-): Timeline {
+  options: { catalog: Catalog; root: string | null; prefixes?: KnownPrefix[] },
+): SessionAnalysis {
   const { session } = record;
-  const { store, catalog, root } = options;
-  tallySession(store, session, record.calls, totals.tally);
+  const { catalog, root } = options;
+  const totals = createSums();
   const isLog = session.kind === "history";
   const attribute = createAttributor(totals, session);
   const fillPrefix = createPrefixFiller(isLog ? (options.prefixes ?? []) : [], session);
@@ -142,5 +168,5 @@ export function addSession(
   }
   totals.surveys.push(surveyor.finish());
   for (const [id, name] of subagents.names()) Object.assign(totals.accounts.get(`subagent ${id}`) ?? {}, { name });
-  return timeline;
+  return { sums: totals, timeline };
 }

@@ -175,14 +175,19 @@ export function listCallKeys(store: Store, sessionId: string, since = 0): CallKe
   return store.all<CallKey>(sql, sessionId, since);
 }
 
-/** Reads the calls a page at a time, anew for each iteration. */
-export function pagedCalls(store: Store, keys: CallKey[]): Iterable<StoredCall> {
-  const ids = keys.map(({ id }) => id);
+/** Reads the calls a page at a time, anew for each iteration unless they fit in one. */
+export function pagedCalls(store: Store, ids: number[]): Iterable<StoredCall> {
+  let page: StoredCall[] | undefined;
   return {
     *[Symbol.iterator]() {
       for (let start = 0; start < ids.length; start += PAGE_SIZE) {
-        const page = JSON.stringify(ids.slice(start, start + PAGE_SIZE));
-        yield* selectCalls(store, "id IN (SELECT value FROM json_each(?))", page);
+        if (!page || ids.length > PAGE_SIZE)
+          page = selectCalls(
+            store,
+            "id IN (SELECT value FROM json_each(?))",
+            JSON.stringify(ids.slice(start, start + PAGE_SIZE)),
+          );
+        yield* page;
       }
     },
   };

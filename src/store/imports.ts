@@ -70,12 +70,19 @@ export function putMark(store: Store, name: string, value: string): void {
   store.run("INSERT OR REPLACE INTO import_marks VALUES (?, ?)", name, value);
 }
 
+type CallOrigin = {
+  callId: number;
+  id: string;
+  lineId: string;
+  subagent: string | null;
+  cacheWriteLong: number | null;
+};
+
 /** Where the logs have each call of a session, by the call's row id. */
-export function logOrigins(store: Store, sessionId: string): Map<number, { id: string; lineId: string }> {
-  const sql = "SELECT id AS callId, log_key AS id, line_id AS lineId FROM calls WHERE session_id = ?";
-  return new Map(
-    store.all<{ callId: number; id: string; lineId: string }>(sql, sessionId).map((row) => [row.callId, row]),
-  );
+export function logOrigins(store: Store, sessionId: string): Map<number, CallOrigin> {
+  const sql = `SELECT id AS callId, log_key AS id, line_id AS lineId, subagent, cache_write_long AS cacheWriteLong
+    FROM calls WHERE session_id = ?`;
+  return new Map(store.all<CallOrigin>(sql, sessionId).map((row) => [row.callId, row]));
 }
 
 /**

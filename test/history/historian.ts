@@ -1,3 +1,4 @@
+import { listByKind, openSession } from "../../src/analysis/sessions.ts";
 import { machine } from "../support/machine.ts";
 import { jsonl } from "./logs.ts";
 
@@ -13,4 +14,12 @@ export function historian(user = machine()) {
       return Object.fromEntries(rows.map((row) => [row.key, row[field]]));
     },
   };
+}
+
+/** The imported sessions, as a report reads them. */
+export function pastSessions(store) {
+  return Array.from(listByKind(store, ["history"], { since: 0 }), (listed) => {
+    const { calls, openReader } = openSession(store, listed);
+    return { calls: [...calls], readRequest: openReader() };
+  });
 }

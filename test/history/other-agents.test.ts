@@ -2,9 +2,8 @@ import { describe, expect, test } from "bun:test";
 import { appendFileSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { dirname } from "node:path";
 import { parseSettings } from "../../src/core/settings.ts";
-import { pastSessions } from "../../src/history/past-sessions.ts";
 import { openStore } from "../../src/store/index.ts";
-import { historian } from "./historian.ts";
+import { historian, pastSessions } from "./historian.ts";
 import { jsonl } from "./logs.ts";
 import {
   copilotLog,
@@ -32,7 +31,7 @@ async function requestsBy(user, by) {
 async function sent(user) {
   await user.totals();
   using store = openStore(parseSettings(), user.cavemanHome);
-  return [...pastSessions(store)].flatMap(({ calls, readRequest }) =>
+  return pastSessions(store).flatMap(({ calls, readRequest }) =>
     calls.map(({ id }) =>
       readRequest(id)
         ?.asked.map(({ text }) => text)

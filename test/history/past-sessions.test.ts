@@ -1,9 +1,9 @@
 import { expect, test } from "bun:test";
 import { readFileSync, rmSync } from "node:fs";
 import { parseSettings } from "../../src/core/settings.ts";
-import { pastSessions } from "../../src/history/past-sessions.ts";
 import { openStore } from "../../src/store/index.ts";
 import { machine } from "../support/machine.ts";
+import { pastSessions } from "./historian.ts";
 import { claudeLog, codexCounts, codexItem, codexLine, codexStart, jsonl, usageRecord } from "./logs.ts";
 
 /** Each imported call's request, by response id. */
@@ -11,7 +11,7 @@ async function requestsOf(user, afterImport = () => {}) {
   await user.json(["usage", "--json"]);
   afterImport();
   using store = openStore(parseSettings(), user.cavemanHome);
-  const pairs = [...pastSessions(store)].flatMap(({ calls, readRequest }) =>
+  const pairs = pastSessions(store).flatMap(({ calls, readRequest }) =>
     calls.map((call) => [call.responseId, readRequest(call.id)]),
   );
   return Object.fromEntries(pairs);

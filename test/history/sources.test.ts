@@ -4,13 +4,12 @@ import { statSync } from "node:fs";
 import { NO_TOKENS } from "../../src/core/call.ts";
 import { parseSettings } from "../../src/core/settings.ts";
 import { importHistory } from "../../src/history/index.ts";
-import { pastSessions } from "../../src/history/past-sessions.ts";
 import type { HistorySource } from "../../src/history/source.ts";
 import { HISTORY_SOURCES } from "../../src/history/sources/index.ts";
 import { usageReport } from "../../src/history/usage.ts";
 import { loadCatalog } from "../../src/pricing/catalog.ts";
 import { openScratchStore, openStore } from "../../src/store/index.ts";
-import { historian } from "./historian.ts";
+import { historian, pastSessions } from "./historian.ts";
 import { longClaudeSession, longCodexSession } from "./long-sessions.ts";
 
 test.each([
@@ -36,7 +35,7 @@ test.each([
     ]);
     expect(Object.fromEntries(found)).toEqual(totals);
     using store = openStore(parseSettings(), user.cavemanHome);
-    const lastKinds = [...pastSessions(store)].flatMap(({ calls, readRequest }) =>
+    const lastKinds = pastSessions(store).flatMap(({ calls, readRequest }) =>
       calls.map(({ id }) => readRequest(id)?.asked.at(-1).kind),
     );
     expect(new Set(lastKinds)).toEqual(new Set(["user", "tool_result"]));

@@ -65,6 +65,21 @@ export function sumAccounts(accounts: Account[]): Account {
   return total;
 }
 
+/** Adds a later session's accounts, which it takes over. */
+export function addLedgers(totals: Ledgers, more: Ledgers): void {
+  for (const ledger of ["accounts", "itemAccounts"] as const) {
+    for (const [key, account] of more[ledger]) {
+      const total = totals[ledger].getOrInsert(key, account);
+      if (total === account) continue;
+      for (const field of ["count", "calls", "tokens", "billedTokens", "usd", "carriedUsd"] as const)
+        total[field] += account[field];
+      if (account.source === "subagent") total.name = account.name;
+      for (const tool of account.schemas ?? []) total.schemas?.add(tool);
+      total.count = total.schemas?.size ?? total.count;
+    }
+  }
+}
+
 type Size = Pick<SizedBlock, "tokens" | "opaqueTokens">;
 
 function grow(size: Size, { tokens, opaqueTokens }: Size, fraction = 1): void {

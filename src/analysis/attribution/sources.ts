@@ -5,7 +5,7 @@ import type { PrefixItem } from "../../core/prefix.ts";
 import { serverKey } from "../../core/prefix.ts";
 import { type Block, isRetrieveTool } from "../../core/prompt.ts";
 import { estimateTokens } from "../../core/tokens.ts";
-import { describeCall, isReadTool, parseArguments } from "../../optimizer/results/tool-calls.ts";
+import { findFileReads, isReadTool, parseArguments } from "../../optimizer/results/tool-calls.ts";
 import { findListedItems, serverName } from "../prefix/items.ts";
 import { isPlainPath, pathNamer, toolName, withoutKeys } from "./names.ts";
 
@@ -93,7 +93,8 @@ function describeUse(call: Block): ToolUse {
   const [commands = "", document] = script.split("<<", 2);
   const isOperand = (path: string): boolean =>
     SHELL_PATH.test(path) && (document === undefined || commands.includes(path));
-  const files = describeCall(call).files.filter((path) => isPlainPath(path) && (!isShell || isOperand(path)));
+  const paths = new Set(findFileReads(call.tool, fields).reads.map(({ path }) => path));
+  const files = [...paths].filter((path) => isPlainPath(path) && (!isShell || isOperand(path)));
   return { label, files, folder: fields.find(([field, text]) => field === "workdir" && isPlainPath(`${text}/`))?.[1] };
 }
 

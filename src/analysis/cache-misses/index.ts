@@ -78,6 +78,17 @@ export function createMissTotals(): MissTotals {
   return { misses: new Map(), longCache: { eligibleCalls: 0, avoidedMisses: 0, usd: 0 } };
 }
 
+function addToCause(misses: MissTotals["misses"], more: Miss & { count: number }): void {
+  const total = misses.getOrInsert(more.cause, { cause: more.cause, count: 0, tokens: 0, usd: 0, idleMs: 0 });
+  for (const field of ["count", "tokens", "usd"] as const) total[field] += more[field];
+  total.idleMs = Math.max(total.idleMs, more.idleMs);
+}
+
+export function addMissTotals({ misses, longCache }: MissTotals, more: MissTotals): void {
+  for (const cause of more.misses.values()) addToCause(misses, cause);
+  for (const field of ["eligibleCalls", "avoidedMisses", "usd"] as const) longCache[field] += more.longCache[field];
+}
+
 /** Takes every call, as one with no miss would still have paid more for the longer lifetime. */
 export function addMiss(
   { misses, longCache }: MissTotals,
@@ -85,13 +96,7 @@ export function addMiss(
   { model, rates }: CallPrice,
   miss?: Miss,
 ): void {
-  if (miss) {
-    const total = misses.getOrInsert(miss.cause, { cause: miss.cause, count: 0, tokens: 0, usd: 0, idleMs: 0 });
-    total.count++;
-    total.tokens += miss.tokens;
-    total.usd += miss.usd;
-    total.idleMs = Math.max(total.idleMs, miss.idleMs);
-  }
+  if (miss) addToCause(misses, { ...miss, count: 1 });
   const long = model?.cacheLifetimeMs.long;
   if (!long || !call.usage || usesLongCache(call) || call.cache === "none") return;
   const avoided = miss?.cause === "idle_expiry" && miss.idleMs <= long;

@@ -85,7 +85,7 @@ export function createSurveyor({ session }: SessionRecord): { add(link: LinkedCa
 
 /** The kept survey of a whole session, or else a new one. Pass `made` where the session has just been read. */
 export function surveySession(store: Store, record: SessionRecord, made?: Survey): Survey {
-  const ids = Array.from(record.calls, ({ id }) => id);
+  const ids = record.callIds;
   // A listener's session is many conversations.
   const key = `${record.session.id} ${record.session.kind === "listener" ? ids[0] : ""}`;
   const stamp = `${VERSION} ${ids.length} ${ids.at(-1)}`;

@@ -56,13 +56,15 @@ export async function importWithProgress(
 }
 
 /** Brings the history up to date and studies it, showing progress on a long scan. */
-export async function scanHistory(workspace: Workspace, filter: CallFilter): Promise<LearnReport> {
+export async function scanHistory(workspace: Workspace, filter: CallFilter, replayAll?: boolean): Promise<LearnReport> {
   await importWithProgress(workspace);
   using progress = progressLine();
-  const counting = (what: string) => (done: number, total: number) =>
-    progress.show(`${what}: ${formatCount(done)} of ${formatCount(total)}`, done / total);
-  const [onProgress, onReplay] = [counting("Analysing sessions"), counting("Replaying requests")];
-  return learnReport(workspace, { ...filter, since: filter.since ?? 0, onProgress, onReplay });
+  const onProgress = (step: "replay" | "analyse", done: number, total: number): void =>
+    progress.show(
+      `${step === "replay" ? "Replaying" : "Analysing"} requests: ${formatCount(done)} of ${formatCount(total)}`,
+      done / total,
+    );
+  return await learnReport(workspace, { ...filter, since: filter.since ?? 0, replayAll, onProgress });
 }
 
 export const learnCommand: Command = defineCommand({
@@ -71,13 +73,17 @@ export const learnCommand: Command = defineCommand({
   args: {
     since: { ...SINCE_OPTION, description: `${SINCE_OPTION.description} (default: all)` },
     html: { type: "boolean", description: "Write an HTML report and print only its path" },
+    "replay-all": {
+      type: "boolean",
+      description: "Replay every session of a long history, not a sample. This may take minutes",
+    },
     json: JSON_OPTION,
     open: OPEN_OPTION,
   },
-  async run({ since, html, json, open }) {
+  async run({ since, html, json, open, "replay-all": replayAll }) {
     const from = since === undefined ? 0 : readSince(since);
     using workspace = openWorkspace();
-    const report = await scanHistory(workspace, { since: from });
+    const report = await scanHistory(workspace, { since: from }, replayAll);
     const path = (html || open) && (await writeHistoryPages(workspace, report, open));
     if (!json) return print(path || terminalReport(report));
     printReportJson(report);

@@ -42,26 +42,37 @@ const RUNS_GREP_N = /\b(?:e?grep|rg)\b[^|;&\n]{0,300} (?:-[a-zA-Z]*n|--line-numb
 /** A call's arguments as pairs of field name and text. Free text, such as a script, has no field name. */
 export function parseArguments({ text }: Call): Arguments {
   const found: Arguments = [];
+  // As a reviver would go through them, which takes several times as long.
+  function visit(field: string, value: unknown): void {
+    if (typeof value === "string" && !/^\d+$/.test(field)) found.push([field, value]);
+    if (typeof value !== "object" || value === null) return;
+    for (const [key, inner] of Object.entries(value)) visit(key, inner);
+    if (!Array.isArray(value) || !value.every((item) => typeof item === "string")) return;
+    if (PATH_FIELD.test(field)) for (const path of value) found.push([field, path]);
+    else found.push([field, value.join(" ")]);
+  }
   try {
-    JSON.parse(text, (field, value) => {
-      const words = Array.isArray(value) && value.every((item) => typeof item === "string");
-      if (words && !PATH_FIELD.test(field)) found.push([field, value.join(" ")]);
-      else if (words) for (const path of value) found.push([field, path]);
-      else if (typeof value === "string" && !/^\d+$/.test(field)) found.push([field, value]);
-      return value;
-    });
+    visit("", JSON.parse(text));
     return found;
   } catch {
     return [["", text.replaceAll("\\n", "\n")]];
   }
 }
 
+const toolWords = new Map<string, string>();
+const MAX_TOOL_NAMES = 1000;
+
 /** `readFile`, `read_file` and `mcp__fs__read-file` all end in the words "read file". */
 export function splitToolName(tool = ""): string {
-  return (tool.split("__").at(-1) ?? "")
+  let words = toolWords.get(tool);
+  if (words !== undefined) return words;
+  words = (tool.split("__").at(-1) ?? "")
     .replace(/([a-z])([A-Z])/g, "$1 $2")
     .replace(/[\W_]+/g, " ")
     .toLowerCase();
+  if (toolWords.size >= MAX_TOOL_NAMES) toolWords.clear();
+  toolWords.set(tool, words);
+  return words;
 }
 
 export function isReadTool(tool: string | undefined): boolean {
@@ -70,7 +81,7 @@ export function isReadTool(tool: string | undefined): boolean {
 }
 
 const pickValues = (fields: Arguments, name: RegExp): string[] =>
-  fields.flatMap(([field, text]) => (name.test(field) ? text : []));
+  fields.filter(([field]) => name.test(field)).map(([, text]) => text);
 
 const isViewCommand = (fields: Arguments): boolean => pickValues(fields, /^command$/).includes("view");
 
@@ -81,7 +92,7 @@ function findFolder(fields: Arguments): string | undefined {
 }
 
 /** Files are printed by a read tool, a shell command, or a script that runs either. */
-function findFileReads(tool: string | undefined, fields: Arguments): ShellReads {
+export function findFileReads(tool: string | undefined, fields: Arguments): ShellReads {
   const paths = isViewCommand(fields) || isReadTool(tool) ? pickValues(fields, PATH_FIELD) : [];
   if (paths.length === 0 && /read.*file/.test(splitToolName(tool))) paths.push("*");
   const via = pickValues(fields, HOST_FIELD).join(" ");
