@@ -4,6 +4,7 @@ import type { CallRecord } from "../core/call.ts";
 import { sum } from "../core/numbers.ts";
 import { type Block, isFromModel, type Prompt } from "../core/prompt.ts";
 import { estimateTokens } from "../core/tokens.ts";
+import { countIdentical } from "../optimizer/text.ts";
 import { preambleLength } from "../pricing/cache-model.ts";
 import type { StoredCall } from "../store/calls.ts";
 import type { CallRequest, StoredBlock } from "../store/requests.ts";
@@ -80,14 +81,6 @@ export const hashPrompt = (text: string): bigint => Bun.hash.wyhash(text.trim())
 
 const COMPACTED_BELOW = 0.6;
 const SUMMARY = /summar|compact|state_snapshot/i;
-
-/** How many elements are the same objects in both, from these positions on. */
-export function countIdentical(a: object[], b: object[], fromA = 0, fromB = 0): number {
-  const most = Math.min(a.length - fromA, b.length - fromB);
-  let count = 0;
-  while (count < most && a[fromA + count] === b[fromB + count]) count++;
-  return count;
-}
 
 /** Whenever it holds too much, the reader starts afresh and remembers only the blocks that are still `inUse`. */
 function sizedReader(

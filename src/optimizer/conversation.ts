@@ -45,7 +45,8 @@ export type Transcript = {
 const describeOnce = memoizeByName(({ value }: PooledText, tool) => describeCall({ tool, text: value }));
 
 /** Where a client gives calls no ids, the wire format counts them, and a compaction starts the count again. */
-export const stableCallId = ({ callId = "" }: Block): string => callId.replace(/#\d+$/, "");
+export const stableCallId = ({ callId = "" }: Block): string =>
+  callId.includes("#") ? callId.replace(/#\d+$/, "") : callId;
 
 /** Reads a conversation a block at a time. */
 function createReader(intern: TextPool): Omit<Transcript, "prompt" | "turn"> & { add(block: Block): void } {

@@ -1,7 +1,7 @@
 import { seal, sealedName, sha256, unseal } from "../core/hash.ts";
-import { type BlockKind, isFromModel } from "../core/prompt.ts";
+import { type Block, isFromModel } from "../core/prompt.ts";
 import { type ResultItem, stableCallId, type Transcript, type TranscriptItem, type View } from "./conversation.ts";
-import { memoizeByName, type PooledText } from "./text.ts";
+import { memoize, memoizeByName, type PooledText } from "./text.ts";
 
 // A conversation is known by its content, never by a client's id. Each request stores the conversation's state under
 // keys that any continuation of it can work out again, so a fork inherits what was decided before it branched and
@@ -83,7 +83,6 @@ export type PastDecisions = {
   ): { confirm(more: Partial<ConversationState>): void; undo(): void };
 };
 
-const UNSTABLE = new Set<BlockKind>(["tool_schema", "system", "reasoning"]);
 const RANDOM_ID_CHARS = 20;
 const UNGUESSABLE_TOKENS = 200;
 /** Further back, only the key that is quick to work out is tried. */
@@ -100,6 +99,22 @@ function isUnguessable({ block, original }: TranscriptItem): boolean {
   return block.kind === "tool_call" && !block.callId?.includes("#") && stableCallId(block).length >= RANDOM_ID_CHARS;
 }
 
+const isStable = ({ kind }: Block): boolean => kind !== "tool_schema" && kind !== "system" && kind !== "reasoning";
+
+/** A request that was read on from the one before it has the same first item. */
+const joinedFrom = memoize((_first: TranscriptItem) => ({ ids: "", starts: [0] }));
+
+/** The ids of the stable items as one text, and where in it each item starts. The last entry is its end. */
+function joinIds(items: TranscriptItem[]): { ids: string; starts: number[] } {
+  const joined = items[0] ? joinedFrom(items[0]) : { ids: "", starts: [0] };
+  const { starts } = joined;
+  for (const { block, original } of items.slice(starts.length - 1)) {
+    if (isStable(block)) joined.ids += block.kind === "tool_call" ? stableCallId(block) + original.id : original.id;
+    starts.push(joined.ids.length);
+  }
+  return joined;
+}
+
 /**
  * The keys of this request and then of those before it. A turn has three, most exact first: all of the conversation,
  * all up to the model's last reply, and only its last call, which survives a compaction. Reasoning and system text
@@ -107,27 +122,33 @@ function isUnguessable({ block, original }: TranscriptItem): boolean {
  * that what a side request to another model evicts never reaches a model that binds its reasoning.
  */
 function* keysByTurn({ items, prompt, turn }: Transcript): Generator<Key[]> {
-  const stable = items.filter(({ block }) => !UNSTABLE.has(block.kind));
-  let ids = "";
-  const starts = stable.map(({ block, original }) => {
-    const start = ids.length;
-    ids += block.kind === "tool_call" ? stableCallId(block) + original.id : original.id;
-    return start;
-  });
-  const keyBetween = (start: number, end: number, prefix = "", suffix = ""): Key => ({
-    key: prefix + hashKey(ids.slice(starts[start], starts[end])) + suffix,
-    isSecret: () => stable.slice(start, end).some(isUnguessable),
-  });
-  const upToTurn = [...stable];
+  const { ids, starts } = joinIds(items);
+  function keyBetween(start: number, end: number, prefix = "", suffix = ""): Key {
+    let key: string | undefined;
+    return {
+      // Most are never asked for, as the search ends at the first that is found.
+      get key() {
+        key ??= prefix + hashKey(ids.slice(starts[start], starts[end])) + suffix;
+        return key;
+      },
+      isSecret: () => items.some((item, index) => index >= start && index < end && isUnguessable(item)),
+    };
+  }
+  let end = items.length;
+  const lastBefore = (matches: (item: TranscriptItem) => boolean): number => {
+    let index = end - 1;
+    while (index >= 0 && !matches(items[index] as TranscriptItem)) index--;
+    return index;
+  };
   for (let at = turn; at > 0; at--) {
-    upToTurn.length = upToTurn.findLastIndex((item) => item.turn <= at) + 1;
-    const replyEnd = upToTurn.findLastIndex(({ block }) => isFromModel(block)) + 1;
-    const lastCall = upToTurn.findLastIndex(({ block }) => block.kind === "tool_call");
+    end = lastBefore((item) => item.turn <= at) + 1;
+    const replyEnd = lastBefore(({ block }) => isFromModel(block) && isStable(block)) + 1;
+    const lastCall = lastBefore(({ block }) => block.kind === "tool_call");
     // Until there is a tool result, there is nothing to remember.
     if (lastCall < 0) return;
     const sinceLastCall = keyBetween(lastCall, replyEnd, "since ", ` ${prompt.model}`);
     if (turn - at >= TURNS_KEYED_IN_FULL) yield [sinceLastCall];
-    else yield [keyBetween(0, upToTurn.length), keyBetween(0, replyEnd, "", ` ${prompt.model}`), sinceLastCall];
+    else yield [keyBetween(0, end), keyBetween(0, replyEnd, "", ` ${prompt.model}`), sinceLastCall];
   }
 }
 
@@ -159,13 +180,24 @@ export function countUnseenTurns(store: DecisionStore, transcript: Transcript): 
   return Math.max(0, turns - 1);
 }
 
+/** The views that a store's last request found, and its top layer. The next request seldom adds more than one. */
+const lastRead = new WeakMap<DecisionStore, { top: Layer | undefined; views: Map<string, SealedView> }>();
+
+/** The newest view under each name. */
+function mergeLayers(store: DecisionStore, top: string | undefined): Map<string, SealedView> {
+  const last = lastRead.get(store);
+  const read = (key: string | undefined): Layer | undefined => (key ? store.getImmutable(key) : undefined);
+  const added: Layer[] = [];
+  let layer = read(top);
+  for (; layer && layer !== last?.top; layer = read(layer.below)) added.push(layer);
+  const views = layer && last ? last.views : new Map<string, SealedView>();
+  for (const { changes } of added.toReversed()) for (const change of changes.toReversed()) views.set(change[0], change);
+  lastRead.set(store, { top: added[0] ?? layer, views });
+  return views;
+}
+
 function readViews(store: DecisionStore, top: string | undefined, results: ResultItem[]): Map<ResultItem, View> {
-  const newest = new Map<string, SealedView>();
-  for (let key = top; key !== undefined; ) {
-    const layer = store.getImmutable<Layer>(key);
-    for (const change of layer?.changes ?? []) if (!newest.has(change[0])) newest.set(change[0], change);
-    key = layer?.below;
-  }
+  const newest = mergeLayers(store, top);
   const views = new Map<ResultItem, View>();
   for (const result of top ? results : []) {
     const sealed = newest.get(sealName(result.original, result.key));

@@ -61,10 +61,13 @@ function writeStub(result: ResultItem, inSight: Set<string>): string {
   return `[caveman: ${what} removed; ${RETRIEVE_TOOL_NAME} ${makeHandle(original.value)}]${names && `\nNames: ${names}`}`;
 }
 
+const baseNames = memoize((files: string[]) => files.map((file) => win32.basename(file)));
+
 /** The first turn at which the model is taken to be done with a result. */
 function staleFrom({ turn, files, retrieved }: ResultItem, lastEdits: Map<string, number>): number {
   const kept = files.length > 0 ? CALLS_KEPT.file : CALLS_KEPT.output;
-  const lastEdit = Math.max(0, ...files.map((file) => lastEdits.get(win32.basename(file)) ?? 0));
+  let lastEdit = 0;
+  if (files.length > 0) for (const name of baseNames(files)) lastEdit = Math.max(lastEdit, lastEdits.get(name) ?? 0);
   // What the model has had to ask for once, it is likelier to want again.
   return Math.max(turn + (retrieved ? 2 * kept : kept), lastEdit + kept);
 }
@@ -72,14 +75,15 @@ function staleFrom({ turn, files, retrieved }: ResultItem, lastEdits: Map<string
 /** Newest first. Lines that a remaining view points at would have to move into that view, so they are no gain. */
 function findStale(request: RequestState): StaleResult[] {
   const lastEdits = new Map<string, number>();
-  for (const { info, turn } of request.calls) for (const file of info.edited) lastEdits.set(win32.basename(file), turn);
+  for (const { info, turn } of request.calls)
+    if (info.edited.length > 0) for (const name of baseNames(info.edited)) lastEdits.set(name, turn);
   const referenced = new Map<string, number>();
   const stale: StaleResult[] = [];
   for (const result of request.results.toReversed()) {
     if (result.view?.kind === "evicted" || result.view?.kind === "searched" || result.view?.listsNames) continue;
     const stubTokens = NOTICE_TOKENS + namesBudget(result) + noteTokens(result.original);
     const gain = result.shown.tokens - stubTokens - (referenced.get(result.key) ?? 0);
-    const pointers = Object.entries(result.view?.referencedTokens ?? {});
+    const pointers = result.view?.referencedTokens ? Object.entries(result.view.referencedTokens) : [];
     // However small a view is, evicting it frees what it points at.
     const worthIt = gain >= SMALLEST_GAIN || (pointers.length > 0 && !referenced.has(result.key));
     const evictable = worthIt && !whyProtected(result, request) && !holdsInstructions(result);
@@ -173,7 +177,8 @@ export function evictStale(request: RequestState): void {
   if (batch.size === 0) return;
   if (request.bound) omitReasoningSoFar(request);
   const staying = request.items.filter((item) => !batch.has(item));
-  const inSight = new Set(staying.flatMap((item) => [...identifiersIn(visibleText(item)).keys()]));
+  const inSight = new Set<string>();
+  for (const item of staying) for (const name of identifiersIn(visibleText(item)).keys()) inSight.add(name);
   const notes = new Set<string>();
   for (const result of batch as Set<ResultItem>) {
     const text = keepClientNotes(writeStub(result, inSight), result.original.value, notes);

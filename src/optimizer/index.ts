@@ -53,14 +53,17 @@ function repairPointers(request: RequestState, mayShorten: boolean): void {
   const { calls, results, changed, previous, bound, isRewritten } = request;
   // The provider's own clearing leaves a bound model's reasoning valid, which an edit would not.
   const isCleared = previous?.cleared !== undefined && !bound;
-  const intact = new Set(isCleared ? [] : calls.map(callKey));
+  const needed = new Set<string>();
+  for (const { view } of results) for (const key in view?.referencedTokens) needed.add(key);
+  if (needed.size === 0) return;
+  const intact = new Set(isCleared ? [] : calls.map(callKey).filter((key) => needed.has(key)));
   for (const result of results) {
     const targets = result.view?.referencedTokens ? Object.keys(result.view.referencedTokens) : [];
     if (targets.some((key) => !intact.has(key)) || (isRewritten && isMisnumbered(result, targets, request))) {
       const view = mayShorten ? shortenResult(result, request) : REJECTED;
       if (typeof view === "string" || !setView(request, result, view)) setView(request, result, undefined);
     }
-    if (!isCleared && !changed.has(result)) intact.add(result.key);
+    if (!isCleared && needed.has(result.key) && !changed.has(result)) intact.add(result.key);
   }
 }
 

@@ -6,6 +6,7 @@ import { RETRIEVE_TOOL_SPEC } from "../engine/retrieve-tool.ts";
 import { visibleText } from "./conversation.ts";
 import { parseArguments } from "./results/tool-calls.ts";
 import {
+  countIdentical,
   findIdentifiers,
   hashLine,
   hashLines,
@@ -63,6 +64,8 @@ export function createRetrievalEstimator(intern: TextPool): RetrievalEstimator {
   /** The retrievals that go before a reply, by its first tool call. */
   const detours = new Map<string, Block[]>();
   const added = new Set([RETRIEVE_SCHEMA]);
+  /** The last request, and where its last reply starts in it, without and with what was added. */
+  let last = { recorded: [] as Block[], blocks: [] as Block[], hasTool: false, start: 0, length: 0 };
   const findView = (block: Block): string | undefined =>
     block.kind === "tool_result" ? views.get(identify(block)) : undefined;
 
@@ -74,12 +77,14 @@ export function createRetrievalEstimator(intern: TextPool): RetrievalEstimator {
 
   /** The originals that the model would have had to retrieve before making these calls. */
   function findNeeded(calls: Block[], earlier: Block[], forgotten: Block[]): string[] {
+    const quotes = new Set(calls.flatMap(({ text }) => findQuotes(intern(text))));
+    if (quotes.size === 0) return [];
     const lost = forgotten.filter(({ kind }) => kind === "tool_result");
     const hidden = [...lost, ...earlier.filter(findView)].map(({ text }) => intern(text));
     // A summary is taken to keep the names that the user and the model spoke of.
     const known = forgotten.filter(({ kind }) => kind === "user" || kind === "assistant").concat(earlier);
     const needed = new Set<PooledText>();
-    for (const quote of new Set(hidden.length > 0 ? calls.flatMap(({ text }) => findQuotes(intern(text))) : [])) {
+    for (const quote of quotes) {
       const holder = hidden.findLast((original) => holds(original, quote));
       if (holder && !needed.has(holder) && !known.findLast((block) => shows(block, quote))) needed.add(holder);
     }
@@ -101,8 +106,10 @@ export function createRetrievalEstimator(intern: TextPool): RetrievalEstimator {
     forgotten: Block[] = [],
   ): Block[] {
     const hasTool = recorded.some(({ kind, tool }) => kind === "tool_schema" && isRetrieveTool(tool));
-    const blocks = hasTool ? [] : [RETRIEVE_SCHEMA];
-    for (let start = 0, end = 0; start < recorded.length; start = end) {
+    const resumes = last.start > 0 && hasTool === last.hasTool && countIdentical(last.recorded, recorded) > last.start;
+    const blocks = resumes ? last.blocks.slice(0, last.length) : hasTool ? [] : [RETRIEVE_SCHEMA];
+    for (let start = resumes ? last.start : 0, end = start; start < recorded.length; start = end) {
+      last = { recorded, blocks, hasTool, start, length: blocks.length };
       let firstCall: Block | undefined;
       for (; end < recorded.length && isFromModel(recorded[end] as Block); end++)
         if (recorded[end]?.kind === "tool_call") firstCall ??= recorded[end];

@@ -62,6 +62,14 @@ export function memoizeByName<Key extends object, Value>(work: (key: Key, name: 
   };
 }
 
+/** How many elements are the same objects in both, from these positions on. */
+export function countIdentical(a: object[], b: object[], fromA = 0, fromB = 0): number {
+  const most = Math.min(a.length - fromA, b.length - fromB);
+  let count = 0;
+  while (count < most && a[fromA + count] === b[fromB + count]) count++;
+  return count;
+}
+
 /** A line number as read tools print it, as `nl` and `cat -n` do, and as `grep -n` does, perhaps after a path. */
 export const LINE_NUMBERS = {
   read: /^ {0,8}\d{1,7}(?:→|\t|: ?|\| )/,
@@ -98,13 +106,17 @@ const SHORTEST_IDENTIFIER = 6;
 export function findIdentifiers(text: string): Map<string, number> {
   const names = new Map<string, number>();
   const add = (name: string): unknown => names.set(name, (names.get(name) ?? 0) + 1);
-  for (const { 0: match, 1: word = "", index } of text.matchAll(WORD)) {
+  const addIfCoined = (part: string): unknown => part.length >= SHORTEST_IDENTIFIER && COINED.test(part) && add(part);
+  WORD.lastIndex = 0;
+  for (let match = WORD.exec(text); match; match = WORD.exec(text)) {
+    const word = match[1] as string;
     if (word.length > LONGEST) continue;
-    const next = text[index + match.length];
-    const file = next !== "(" && word.includes(".") && FILE.exec(word)?.[1];
+    const [hasDot, hasDash, next] = [word.includes("."), word.includes("-"), text[WORD.lastIndex]];
+    const file = hasDot && next !== "(" && FILE.exec(word)?.[1];
     if (file) add(file);
-    else if (word.includes("-") && (text[index - 1] === "/" || next === "/")) add(word);
-    else for (const part of word.split(/[.-]/)) if (part.length >= SHORTEST_IDENTIFIER && COINED.test(part)) add(part);
+    else if (hasDash && (text[match.index - 1] === "/" || next === "/")) add(word);
+    else if (hasDot || hasDash) word.split(/[.-]/).forEach(addIfCoined);
+    else addIfCoined(word);
   }
   return names;
 }

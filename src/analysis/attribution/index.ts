@@ -1,8 +1,9 @@
 import { totalInput } from "../../core/call.ts";
 import { itemKey } from "../../core/prefix.ts";
+import { countIdentical } from "../../optimizer/text.ts";
 import type { Session } from "../../store/sessions.ts";
 import { type CallPrice, inputTokens } from "../call-price.ts";
-import { type CachedCall, countIdentical, type LinkedCall, type SizedBlock } from "../lineage.ts";
+import type { CachedCall, LinkedCall, SizedBlock } from "../lineage.ts";
 import type { CostSource } from "./sources.ts";
 
 /** What one source of tokens has cost so far. */

@@ -1,4 +1,4 @@
-import { openEnvelope } from "../../engine/text.ts";
+import { type Envelope, openEnvelope } from "../../engine/text.ts";
 import { type CallItem, locateFiles, type ResultItem, type Transcript, visibleText } from "../conversation.ts";
 import { memoize, type PooledText } from "../text.ts";
 import type { PointerSource } from "./pointers.ts";
@@ -14,10 +14,12 @@ type Label = { name: string; path: string; id: string };
 const keyCall = memoize(({ id }: PooledText) => `call ${id}`);
 export const callKey = ({ original }: CallItem): string => keyCall(original);
 
+export const envelopeOf: (text: PooledText) => Envelope = memoize(({ value }) => openEnvelope(value));
+
 /** An output without the status lines or JSON that its client wrapped it in. */
 export const unwrapOutput: (text: PooledText) => PooledText = memoize((text) => ({
   ...text,
-  value: openEnvelope(text.value).body,
+  value: envelopeOf(text).body,
 }));
 
 export function resultNumbering({ call, original }: ResultItem): RegExp | undefined {

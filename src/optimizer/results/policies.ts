@@ -7,7 +7,7 @@ import type { ResultPolicy } from "../../define/tool.ts";
 import { compress } from "../../engine/index.ts";
 import { splitLines } from "../../engine/text.ts";
 import type { ResultItem } from "../conversation.ts";
-import { memoizeByName, type PooledText } from "../text.ts";
+import { memoize, memoizeByName, type PooledText } from "../text.ts";
 import { splitToolName } from "./tool-calls.ts";
 
 // What users say about a tool's results, in an agent's definition or in the settings, and what is always spared.
@@ -73,6 +73,7 @@ export function applyPolicy(policy: ToolPolicy, text: string): string | undefine
   return `[caveman: this result (${describeSize(text)}) is stored and not shown; ${how}]`;
 }
 
+const isWellFormed = memoize(({ value }: PooledText) => value.isWellFormed());
 const applyOnce = memoizeByName(({ value }: PooledText, policy) => applyPolicy(policy as ToolPolicy, value));
 
 export function requiredView(
@@ -80,7 +81,7 @@ export function requiredView(
   { toolPolicy }: PolicyOptions,
 ): string | undefined {
   const policy = toolPolicy?.(tool);
-  return policy && !retrieved && original.value.isWellFormed() ? applyOnce(original, policy) : undefined;
+  return policy && !retrieved && isWellFormed(original) ? applyOnce(original, policy) : undefined;
 }
 
 /** A name in the settings may hold `*`, and need not have the prefix that a client puts before an MCP tool. */
@@ -98,7 +99,7 @@ export function whyProtected(
   if (settings.exclude_tools.some((pattern) => matchesTool(pattern, tool))) return "the settings exclude its tool";
   if (policy !== "auto" && policy !== "eager") return "its tool's results stay inline";
   if (!call) return "its call is not in the request";
-  return original.value.isWellFormed() ? undefined : "it is not valid text";
+  return isWellFormed(original) ? undefined : "it is not valid text";
 }
 
 /** A model follows instructions without quoting them, so nothing would show that it still needs them. */

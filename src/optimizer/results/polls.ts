@@ -1,10 +1,11 @@
 import { makeHandle } from "../../core/hash.ts";
 import { counted } from "../../core/numbers.ts";
 import { RETRIEVE_TOOL_NAME } from "../../core/prompt.ts";
-import { measureIndent, openEnvelope, plainText, splitLines } from "../../engine/text.ts";
+import { measureIndent, plainText, splitLines } from "../../engine/text.ts";
 import { renderLines, selectNone } from "../../engine/view.ts";
 import type { ResultItem } from "../conversation.ts";
 import { memoize, type PooledText } from "../text.ts";
+import { envelopeOf } from "./pointer-targets.ts";
 import { findFailureLines } from "./reruns.ts";
 
 // A model that waits for a running program polls it, and a program that shows progress prints its whole screen again
@@ -18,8 +19,8 @@ const LEAST_REPEATED = 0.5;
 /** `parent` is the less indented line that a line comes under, or -1. `key` tells like lines under two parents apart. */
 type Line = { text: string; parent: number; key: string };
 
-const readLines = memoize(({ value }: PooledText): Line[] => {
-  const texts = splitLines(plainText(openEnvelope(value).body));
+const readLines = memoize((output: PooledText): Line[] => {
+  const texts = splitLines(plainText(envelopeOf(output).body));
   let top = -1;
   return texts.map((text, row) => {
     if (measureIndent(text) === 0) top = row;
@@ -50,7 +51,7 @@ export function showWhatIsNew(result: ResultItem, results: ResultItem[]): string
   kept.fill(1, -LAST_LINES);
   for (const [row, { parent }] of lines.entries()) if (kept[row] && parent >= 0) kept[parent] = 1;
 
-  const { firstLine, wrap } = openEnvelope(result.original.value);
+  const { firstLine, wrap } = envelopeOf(result.original);
   const where = earlier.length > 0 ? "higher up or in a recent poll" : "higher up";
   const header = `[caveman: what is new in ${counted(lines.length, "line")}. […] marks lines that also occur ${where}. Original: ${RETRIEVE_TOOL_NAME} ${makeHandle(result.original.value)}]`;
   return wrap(`${header}\n${renderLines({ lines: texts, firstLine, pinned: [] }, selection)}`);

@@ -6,7 +6,7 @@ import { openEnvelope } from "../../engine/text.ts";
 import { locateFiles, type ResultItem, type View } from "../conversation.ts";
 import type { RequestState } from "../request-state.ts";
 import { memoize, type PooledText } from "../text.ts";
-import { findTargets, resultNumbering, unwrapOutput } from "./pointer-targets.ts";
+import { envelopeOf, findTargets, resultNumbering, unwrapOutput } from "./pointer-targets.ts";
 import { pointAtRepeats } from "./pointers.ts";
 import { holdsInstructions } from "./policies.ts";
 import { showWhatIsNew } from "./polls.ts";
@@ -115,7 +115,7 @@ function pointerView(
   lastRun: ResultItem | undefined,
   compressible: boolean,
 ): View[] {
-  const { body, wrap } = openEnvelope(result.original.value);
+  const { body, wrap } = envelopeOf(result.original);
   const lines = body.split("\n");
   const isOutput = !isFileRead(result) && !HUNK.test(body);
   const [before, after] = [lastRun ? withoutLineNumbers(lastRun) : [], withoutLineNumbers(result)];
