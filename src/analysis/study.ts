@@ -1,4 +1,4 @@
-// Analyses and replays many sessions. This module is also the helper threads' program, so that needs no entry point.
+// Analyses and replays many sessions. This module is also the helper thread's program, so that needs no entry point.
 // A session is replayed only once: its forecasts are kept in the store for as long as it is unchanged.
 import { availableParallelism } from "node:os";
 import { attempt } from "../core/error.ts";
@@ -43,10 +43,8 @@ type ThreadSetup = { settings: Settings; prefixes: AgentPrefix[]; hasWholeSessio
 const SAMPLE_REQUESTS = 5000;
 /** Replaying a request takes about this many times as long as analysing it. */
 const REPLAY_EFFORT = 10;
-/** A thread would start and warm up in the time that analysing this many requests takes. */
-const REQUESTS_PER_HELPER = 5000;
-/** Each takes about 100 MB. */
-const MAX_HELPERS = 2;
+/** A helper would start and warm up in the time that analysing this many requests takes. */
+const HELPER_FROM_REQUESTS = 5000;
 
 function listJobs({ store, catalog, settings }: Source, scan: SessionScan, { tally }: AnalysisTotals): Job[] {
   const method = [VERSION, catalog.date, catalog.own, settings.optimizer];
@@ -118,13 +116,13 @@ export async function* studySessions(
     ...jobs.map((job): Task => ({ step: "analyse", job })),
   ];
   const total = { replay: sum(waiting, (job) => job.requests), analyse: sum(jobs, (job) => job.requests) };
-  const worthwhile = Math.floor((REPLAY_EFFORT * total.replay + total.analyse) / REQUESTS_PER_HELPER);
-  const helpers = store.path === storePath() ? Math.min(worthwhile, availableParallelism() - 1, MAX_HELPERS) : 0;
+  const isLong = REPLAY_EFFORT * total.replay + total.analyse >= HELPER_FROM_REQUESTS && tasks.length > 1;
+  const hasHelper = isLong && availableParallelism() > 1 && store.path === storePath();
   const hasWholeSessions = !scan.since && scan.until === undefined;
   const plainPrefixes = prefixes.map(({ switches: _, ...prefix }) => prefix);
   const results = share(
     { setup: { settings, prefixes: plainPrefixes, hasWholeSessions } satisfies ThreadSetup, tasks },
-    { program: new URL(import.meta.url), helpers, run: createRunner(source, prefixes, hasWholeSessions) },
+    { helper: hasHelper ? new URL(import.meta.url) : undefined, run: createRunner(source, prefixes, hasWholeSessions) },
   );
   const done = { replay: 0, analyse: 0 };
   let index = 0;

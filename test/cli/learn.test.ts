@@ -154,3 +154,21 @@ test("a long history is replayed whole, on two threads, to the same figures as e
   expect(all.input_token_share).toBeCloseTo(one.input_token_share, 3);
   expect(caveats.join()).not.toContain("was replayed on");
 });
+
+test("a longer one is sampled and scaled up, the same way each time, unless every replay is asked for", async () => {
+  using user = machine();
+  for (let n = 0; n < 900; n++) writeSession(user, `session-${n}`, 1);
+  const learn = async (...flags) => {
+    const { moves, caveats, headline } = await user.json(["learn", "--json", ...flags]);
+    return { wrap: moves.find((move) => move.optimizer_id === "wrap"), caveats: caveats.join(), headline };
+  };
+  const [sampled, whole] = [await learn(), await learn("--replay-all")];
+
+  expect(sampled.caveats).toContain("a sample of 834 of 900 sessions");
+  expect(sampled.wrap.evidence).toStartWith("In the 5,004 requests replayed");
+  expect(whole.caveats).not.toContain("sample");
+  expect(whole.wrap.evidence).toStartWith("It compresses 900 results");
+  expect(sampled.wrap.bill_share).toBeCloseTo(whole.wrap.bill_share, 3);
+  expect(sampled.headline).toEqual(whole.headline);
+  expect(await learn()).toEqual(sampled);
+}, 60_000);

@@ -61,7 +61,7 @@ const BLOCKS_PER_REQUEST = 100;
 const MAX_CHARS = 16_000_000;
 
 /** Left alone, the collector lets the garbage of such replays grow to several times what is live. */
-const COLLECT_FROM_CALLS = 100;
+const COLLECT_FROM_CALLS = 50;
 
 /** More than any client's system prompt and tool schemas. */
 const MAX_HIDDEN_TOKENS = 200_000;
