@@ -52,7 +52,8 @@ const COMMANDS: Record<string, CommandLoader> = Object.fromEntries(
 
 /** Commands that Caveman starts for itself. */
 const INTERNAL_COMMANDS: Record<string, CommandLoader> = {
-  "__aws-credentials": async () => (await import("./aws-credentials.ts")).awsCredentialsCommand,
+  "__aws-credentials": async () => (await import("./aws.ts")).awsCredentialsCommand,
+  "__aws-endpoint": async () => (await import("./aws.ts")).awsEndpointCommand,
   __complete: async () => (await import("./completions.ts")).createCompleteCommand(COMMANDS),
   "__check-route": async () => (await import("./sessions/launch.ts")).checkRouteCommand,
   __confine: async () => (await import("./agent/worker.ts")).confineCommand,

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
-import { type AwsCredentials, bedrockUrl, type Cloud, readAwsSignature, vertexUrl } from "../core/clouds.ts";
+import { type AwsCredentials, type Cloud, isAwsRegion, vertexUrl } from "../core/clouds.ts";
 import { CavemanError } from "../core/error.ts";
 import { AWS_CREDENTIALS_HEADER, type Route, UPSTREAM_HEADER } from "../core/route.ts";
 import { PROVIDERS, type Provider } from "../pricing/providers.ts";
-import { createAwsLookup } from "./aws-credentials.ts";
+import { createAwsLookup, createBedrockResolver } from "./aws.ts";
 import { findText, type Layer } from "./config/layers.ts";
 
 /** Where an agent's calls went before Caveman. */
@@ -39,11 +39,11 @@ export function routeApi(route: AddRoute, { variable, prefix, url }: StandardApi
   return route(prefix, { url: found?.text ?? url }, found?.source.replace("the environment", variable) ?? variable);
 }
 
-function chooseUpstream({ url, chatGptUrl, byRegion }: UpstreamUrl): Route["upstream"] {
+function chooseUpstream({ url, chatGptUrl, byRegion, awsEnv = {} }: UpstreamUrl): Route["upstream"] {
   if (byRegion === "vertex") return (_, path) => vertexUrl(path);
   if (byRegion === "bedrock") {
     const region = new URL(url).hostname.split(".")[1] as string;
-    return (headers, path) => bedrockUrl(readAwsSignature(headers)?.region ?? region, path);
+    return createBedrockResolver(awsEnv, isAwsRegion(region) ? region : undefined);
   }
   return chatGptUrl ? (headers) => (headers.has("chatgpt-account-id") ? chatGptUrl : url) : url;
 }

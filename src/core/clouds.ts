@@ -26,6 +26,9 @@ export type AwsCredentials = {
   expiresAt?: number;
 };
 
+/** Holds Claude Code's `awsCredentialExport` command, which takes the place of AWS's chain. */
+export const EXPORT_VARIABLE = "AWS_CAVEMAN_CREDENTIAL_EXPORT";
+
 export type LoadAwsCredentials = () => Promise<AwsCredentials>;
 
 const SIGNATURE = /^AWS4-HMAC-SHA256 Credential=([^/]+)\/\d{8}\/([^/]+)\/bedrock\/aws4_request, *SignedHeaders=([^,]+)/;

@@ -5,7 +5,7 @@ export type Route = {
   /** Such as `/openai/v1`. */
   prefix: string;
   /** A base URL, or a choice of one for each request, where a login or a region decides it. */
-  upstream: string | ((headers: Headers, path: string) => string);
+  upstream: string | ((headers: Headers, path: string) => string | Promise<string>);
   /** What to sign a request again with. Every local user can reach the proxy, so such a route's prefix holds a secret. */
   findAwsCredentials?(headers: Headers): LoadAwsCredentials | undefined;
 };

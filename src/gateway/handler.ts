@@ -65,8 +65,10 @@ function findRoute(routes: Route[], { pathname }: URL): Route | undefined {
     .sort((a, b) => b.prefix.length - a.prefix.length)[0];
 }
 
-function upstreamUrl(route: Route, url: URL, headers: Headers): URL {
-  const target = new URL(typeof route.upstream === "string" ? route.upstream : route.upstream(headers, url.pathname));
+async function upstreamUrl(route: Route, url: URL, headers: Headers): Promise<URL> {
+  const target = new URL(
+    typeof route.upstream === "string" ? route.upstream : await route.upstream(headers, url.pathname),
+  );
   target.pathname = target.pathname.replace(/\/$/, "") + url.pathname.slice(route.prefix.length);
   target.search = [target.search.slice(1), url.search.slice(1)].filter(Boolean).join("&");
   return target;
@@ -102,7 +104,7 @@ export function proxyHandler({
           "not_found",
           "this path has no upstream. Use the base URL that Caveman gave the agent.",
         );
-      url = upstreamUrl(route, url, headers);
+      url = await upstreamUrl(route, url, headers);
       return await (typeof gateway === "function" ? await gateway(route, headers) : gateway).forward(
         request,
         url,

@@ -114,25 +114,61 @@ test("a profile's temporary credentials are looked up once while they last, and 
   expect([...cloud.signers]).toEqual(["ASIAFIRST eu-west-1", "ASIASECOND eu-west-1"]);
 });
 
-test("credentials that Caveman could not find again, or would have to save, are refused", async () => {
+test("credentials that Caveman would have to save are refused", async () => {
   using user = bedrockUser("http://127.0.0.1:9", KEYS);
 
   expect(await user.run(["enable", "claude"])).toMatchObject({
     exitCode: 2,
     stderr: expect.stringContaining("Use an AWS profile"),
   });
-  user.write(".claude/settings.json", '{"awsCredentialExport": "print-keys"}');
-  expect(refusalOf(user, ["claude"])).toContain("credential_process");
 });
 
-test("a folder chooses the AWS config file only once Claude Code trusts it", () => {
-  using user = bedrockUser("http://127.0.0.1:9");
-  user.write(".claude/settings.json", '{"env": {"AWS_CONFIG_FILE": "aws.ini"}}');
+test.each(['{"env": {"AWS_CONFIG_FILE": "aws.ini"}}', '{"awsCredentialExport": "print-keys"}'])(
+  "a folder's %s counts only once Claude Code trusts it",
+  (settings) => {
+    using user = bedrockUser("http://127.0.0.1:9");
+    user.write(".claude/settings.json", settings);
 
-  expect(refusalOf(user, ["claude"])).toContain("does not trust this folder");
-  user.write(
-    `${user.home}/.claude.json`,
-    JSON.stringify({ projects: { [user.project]: { hasTrustDialogAccepted: true } } }),
-  );
-  expect(refusalOf(user, ["claude"])).toBeUndefined();
+    expect(refusalOf(user, ["claude"])).toContain("does not trust this folder");
+    user.write(
+      `${user.home}/.claude.json`,
+      JSON.stringify({ projects: { [user.project]: { hasTrustDialogAccepted: true } } }),
+    );
+    expect(refusalOf(user, ["claude"])).toBeUndefined();
+  },
+);
+
+test("a secret that is corrected in the credentials file is used from the next call", async () => {
+  using cloud = startCloud();
+  using user = bedrockUser(cloud.url);
+  const save = (secret) =>
+    user.write(
+      `${user.home}/.aws/credentials`,
+      `[default]\naws_access_key_id=AKIAWORK\naws_secret_access_key=${secret}`,
+    );
+  save("mistyped");
+  await using proxy = await open(user, ["wrap"]);
+  expect((await post(proxy.base + MODEL)).status).toBe(403);
+
+  save(AWS_KEYS.AKIAWORK);
+
+  expect((await post(proxy.base + MODEL)).status).toBe(200);
+});
+
+test.each([
+  ["bedrock-runtime", "default", "https://bedrock-runtime.us-east-1.amazonaws.com/"],
+  ["bedrock-runtime", "fips", "https://bedrock-runtime-fips.us-west-2.amazonaws.com/"],
+  ["bedrock-runtime", "private", "https://vpc.example/"],
+  ["bedrock", "private", "https://bedrock.cn-north-1.amazonaws.com.cn/"],
+])("%s in the profile %s is at %s", async (service, AWS_PROFILE, url) => {
+  using user = machine({ AWS_PROFILE });
+  const lines = [
+    ["[default]", "# endpoint_url = https://old.example"],
+    ["[profile fips] # audited", "region = us-west-2", "use_fips_endpoint=true"],
+    ["[profile private]", "region = cn-north-1", "services = vpc"],
+    ["[services vpc]", "bedrock_runtime =", "  endpoint_url = https://vpc.example"],
+  ];
+  user.write(`${user.home}/.aws/config`, lines.flat().join("\r\n"));
+
+  expect(await user.json(["__aws-endpoint", "--service", service])).toMatchObject({ url });
 });

@@ -1,6 +1,4 @@
 import { expect, test } from "bun:test";
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
 import * as fc from "fast-check";
 import { BEDROCK } from "../../src/clients/clouds.ts";
 import { prepareLaunch } from "../../src/clients/index.ts";
@@ -99,42 +97,10 @@ test("on Bedrock, profiles are listed on their own host, and neither another mak
 
 test.each([
   [{ AWS_REGION: "example.com/" }, "no AWS region"],
-  [{ AWS_REGION: "", AWS_CONFIG_FILE: import.meta.path }, "which region"],
   [{ ANTHROPIC_SMALL_FAST_MODEL_AWS_REGION: "us-west-2" }, "two regions"],
-  [{ AWS_USE_FIPS_ENDPOINT: "true" }, "another endpoint"],
   [{ CLAUDE_CODE_USE_MANTLE: "1" }, "Mantle"],
 ])("Bedrock with %j is refused, and no host is guessed", async (env, cause) => {
   await expect(routed({ ...WITH_KEY, ...env })).rejects.toThrow(cause);
-});
-
-test.each([
-  ["default", "endpoint_url in"],
-  ["fips", "use_fips_endpoint in"],
-  ["private", "bedrock_runtime in"],
-  ["storage", undefined],
-  ["plain", undefined],
-])("an endpoint in the AWS config file counts for the profile in use alone: %s", async (profile, cause) => {
-  using user = machine({});
-  const file = join(user.project, "aws-config");
-  const lines = [
-    ["\uFEFF[default]", "endpoint_url = https://gateway.example", ""],
-    ["[profile fips] # audited", "use_fips_endpoint=true"],
-    [
-      "[profile private]",
-      "services = vpc",
-      "[services vpc]",
-      "bedrock_runtime =",
-      "  endpoint_url = https://vpc.example",
-    ],
-    ["[profile storage]", "services = local", "[services local]", "s3 =", "  endpoint_url = https://s3.example"],
-    ["[profile plain]", "# endpoint_url = https://old.example", "use_fips_endpoint = false"],
-  ];
-  writeFileSync(file, lines.flat().join("\r\n"));
-
-  const launch = routed({ ...WITH_KEY, AWS_CONFIG_FILE: file, AWS_PROFILE: profile });
-
-  if (cause) await expect(launch).rejects.toThrow(cause);
-  else expect((await launch).env.ANTHROPIC_BEDROCK_BASE_URL).toStartWith(ORIGIN);
 });
 
 test("Bedrock's frames give the same bill however they are chunked, and a damaged one is noticed", async () => {
@@ -163,11 +129,11 @@ test.each([
   ["us-west-2", "us-west-2"],
   ["s3-us-west-1", "eu-west-1"],
   ["example.com#", "eu-west-1"],
-])("a call signed for %s goes to Bedrock in %s", (signed, region) => {
+])("a call signed for %s goes to Bedrock in %s", async (signed, region) => {
   const { upstream } = routeTo("/bedrock", BEDROCK.upstream(undefined, { AWS_REGION: "eu-west-1" }));
   const authorization = `AWS4-HMAC-SHA256 Credential=ID/20270101/${signed}/bedrock/aws4_request, SignedHeaders=host, Signature=0`;
 
-  expect(upstream(new Headers({ authorization }), "/model/m/invoke")).toBe(
+  expect(await upstream(new Headers({ authorization }), "/model/m/invoke")).toBe(
     `https://bedrock-runtime.${region}.amazonaws.com`,
   );
 });

@@ -15,6 +15,10 @@ export const AWS_KEYS = {
   ASIASECOND: "dummy-2",
 };
 
+/** An application inference profile, whose ARN does not name its model. */
+export const PROFILE_ARN = "arn:aws:bedrock:eu-west-1:123456789012:application-inference-profile/a1b2c3";
+const PROFILE_MODEL = "arn:aws:bedrock:eu-west-1::foundation-model/anthropic.claude-opus-5-6";
+
 const BEDROCK_PATH = /\/model\/([^/]+)\/(invoke|invoke-with-response-stream|count-tokens)$/;
 const VERTEX_PATH =
   /\/v1\/projects\/[^/]+\/locations\/[^/]+\/publishers\/anthropic\/models\/([^/:]+):(streamR|r)awPredict$/;
@@ -70,12 +74,39 @@ export function awsFrame(json: string) {
   );
 }
 
+const xml = (value) =>
+  typeof value === "object"
+    ? Object.entries(value)
+        .map(([tag, inner]) => `<${tag}>${xml(inner)}</${tag}>`)
+        .join("")
+    : value;
+const stsResult = (action: string, result) =>
+  new Response(xml({ [`${action}Response`]: { [`${action}Result`]: result } }));
+
+const ROLE_KEY = ["ASIAFIRST", AWS_KEYS.ASIAFIRST, "ASIAFIRST-token"];
+const inAnHour = () => new Date(Date.now() + 3_600_000);
+
+function assumeRole() {
+  const [AccessKeyId, SecretAccessKey, SessionToken] = ROLE_KEY;
+  return stsResult("AssumeRole", {
+    Credentials: { AccessKeyId, SecretAccessKey, SessionToken, Expiration: inAnHour().toISOString() },
+  });
+}
+
+function singleSignOn() {
+  const [accessKeyId, secretAccessKey, sessionToken] = ROLE_KEY;
+  return Response.json({ roleCredentials: { accessKeyId, secretAccessKey, sessionToken, expiration: +inAnHour() } });
+}
+
 /** `arrivals` has every request, with the status that it got. `requests` has the model calls that were let in. */
 export function startCloud(options: SimulatorOptions = {}) {
   const provider = startSimulator(options);
   const arrivals: { path: string; status: number }[] = [];
   /** Each key id and region that signed a request. */
   const signers = new Set<string>();
+
+  /** The ids of the keys that no longer work. */
+  const expired = new Set<string>();
 
   const ask = (path: string, { headers }: Request, body: unknown) =>
     fetch(provider.url + path, {
@@ -94,17 +125,24 @@ export function startCloud(options: SimulatorOptions = {}) {
 
   async function bedrock(request: Request, path: string, bytes: Buffer) {
     const signer = verifySignature(request, bytes);
+    if (expired.has(signer?.split(" ")[0])) return refuse(403, "The security token included in the request is expired");
     if (signer) signers.add(signer);
     else if (request.headers.get("authorization") !== `Bearer ${BEDROCK_KEY}`)
       return refuse(403, "No valid key or signature.");
     if ([...request.headers.keys()].join().includes("caveman"))
       return refuse(400, "A proxy's own header has come along.");
+    if (decodeURIComponent(path).endsWith(`/inference-profiles/${PROFILE_ARN}`))
+      return Response.json({
+        inferenceProfileArn: PROFILE_ARN,
+        type: "APPLICATION",
+        models: [{ modelArn: PROFILE_MODEL }],
+      });
     if (request.method === "GET") return Response.json({ inferenceProfileSummaries: [] });
     const [, id, action] = BEDROCK_PATH.exec(path);
     if (action === "count-tokens") return Response.json({ inputTokens: 10 });
     const { anthropic_version, anthropic_beta, ...body } = JSON.parse(`${bytes}`);
     if (!anthropic_version || "model" in body || "stream" in body) return refuse(400, "This is no Bedrock body.");
-    const model = /claude.*?(?=(-v\d(:\d)?)?$)/.exec(decodeURIComponent(id))?.[0];
+    const model = /claude.*?(?=(-v\d(:\d)?)?$)/.exec(decodeURIComponent(id).replace(PROFILE_ARN, PROFILE_MODEL))?.[0];
     const response = await ask("/v1/messages", request, { ...body, model, stream: action !== "invoke" });
     if (action === "invoke" || !response.ok) return response;
     const frames = [...(await response.text()).matchAll(/^data: (.*)/gm)].map(([, json]) => awsFrame(json));
@@ -123,15 +161,24 @@ export function startCloud(options: SimulatorOptions = {}) {
     return new Response(method === "generateContent" ? wrap(text) : text.replace(/(?<=^data: ).*/gm, wrap));
   }
 
+  function callerIdentity({ headers }: Request) {
+    if (!expired.has(/Credential=(\w+)/.exec(headers.get("authorization"))?.[1]))
+      return stsResult("GetCallerIdentity", { Account: "1" });
+    return new Response(xml({ ErrorResponse: { Error: { Code: "ExpiredToken" } } }), { status: 403 });
+  }
+
   async function answer(request: Request, path: string) {
     const bytes = Buffer.from(await request.arrayBuffer());
     // What Google's libraries call to exchange a workload's identity for a token.
     if (path === "/token") return Response.json({ access_token: GOOGLE_TOKEN, expires_in: 3600 });
+    if (path === "/federation/credentials") return singleSignOn();
+    if (`${bytes}`.includes("Action=AssumeRole&")) return assumeRole();
+    if (`${bytes}`.includes("Action=GetCallerIdentity")) return callerIdentity(request);
     const method = /\/v1internal:(\w+)$/.exec(path)?.[1];
     if (method) return codeAssist(request, method, JSON.parse(`${bytes}` || "{}"));
     const onVertex = VERTEX_PATH.exec(path);
     if (onVertex) return vertex(request, onVertex, JSON.parse(`${bytes}`));
-    if (BEDROCK_PATH.test(path) || path.endsWith("/inference-profiles")) return bedrock(request, path, bytes);
+    if (BEDROCK_PATH.test(path) || path.includes("/inference-profiles")) return bedrock(request, path, bytes);
     return refuse(404, "The simulated cloud has no such path.");
   }
 
@@ -146,6 +193,7 @@ export function startCloud(options: SimulatorOptions = {}) {
     requests: provider.requests,
     arrivals,
     signers,
+    expired,
     [Symbol.dispose]() {
       front[Symbol.dispose]();
       provider.stop();

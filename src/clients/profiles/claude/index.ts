@@ -1,5 +1,5 @@
 import { asFields } from "../../../core/fields.ts";
-import { BEDROCK, refuseUntrustedAws } from "../../clouds.ts";
+import { BEDROCK, refuseUntrustedAws, settingsVariables } from "../../clouds.ts";
 import { findOption, lastValue, takeOption } from "../../command-line.ts";
 import { environmentLayer, envSection, type Layer, merge, readLayer } from "../../config/layers.ts";
 import { type Compaction, type Profile, SERVER_NAME } from "../../profile.ts";
@@ -89,7 +89,7 @@ export const claude: Profile = {
     const env = routeClaude(run, [own, ...files]);
     if (env[BEDROCK.variable] && !isTrusted(run)) {
       const usersOwn = [claudeSettingsFile(run.env), claudeStateFile(run.env)];
-      refuseUntrustedAws(files.filter(({ source }) => !usersOwn.includes(source)).map(envSection));
+      refuseUntrustedAws(files.filter(({ source }) => !usersOwn.includes(source)).map(settingsVariables));
     }
     const status = run.showsStatus && !findOption(run.args, "-p", "--print") ? statusSettings(own, files) : {};
     const options = [

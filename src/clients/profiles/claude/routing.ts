@@ -1,7 +1,7 @@
 // Which upstream Claude Code's settings choose, and the variables that put the proxy in its place.
 import { type Environment, exemptLoopback, OUTBOUND_PROXY_VARIABLES } from "../../../core/environment.ts";
-import { CLOUD_APIS, chosenCloud, findSwitch, refuseCredentialExport, routeCloud } from "../../clouds.ts";
-import { environmentLayer, envSection, findText, type Layer, mergeVariables, readLayer } from "../../config/layers.ts";
+import { CLOUD_APIS, chosenCloud, findSwitch, routeCloud, settingsVariables } from "../../clouds.ts";
+import { environmentLayer, findText, type Layer, mergeVariables, readLayer } from "../../config/layers.ts";
 import { cannotRoute, type Launching, managedPin } from "../../profile.ts";
 import { listenerPrefixIn } from "../../routing/journal.ts";
 import { ANTHROPIC, routeApi } from "../../upstream.ts";
@@ -29,10 +29,8 @@ function refuseCloudModes(layers: Layer[]): void {
 
 /** The variables that point Claude Code at the proxy. `settings` are its own, strongest first. */
 export function routeClaude(routing: Pick<Launching, "env" | "route">, settings: Layer[]): Record<string, string> {
-  const managedSettings = managedFiles().map((file) => readLayer(file));
-  const managed = managedSettings.map(envSection);
-  const layers = [...managed, ...settings.map(envSection), environmentLayer(routing.env)];
-  refuseCredentialExport([...managedSettings, ...settings], layers);
+  const managed = managedFiles().map((file) => settingsVariables(readLayer(file)));
+  const layers = [...managed, ...settings.map(settingsVariables), environmentLayer(routing.env)];
   refuseCloudModes(layers);
   const variables = mergeVariables(layers);
   const outbound = OUTBOUND_PROXY_VARIABLES.find((name) => variables[name]);
