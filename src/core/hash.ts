@@ -1,10 +1,15 @@
+import { utf8Pieces, VERY_LARGE } from "./memory.ts";
+
 let loaded: typeof import("node:crypto") | undefined;
 
 /** Loaded on first use, because that takes longer than all of the status line's own work. */
 const nodeCrypto = (): typeof import("node:crypto") => (loaded ??= process.getBuiltinModule("node:crypto"));
 
 export function sha256(content: string | Uint8Array): string {
-  return nodeCrypto().hash("sha256", content, "hex");
+  if (content.length < VERY_LARGE) return nodeCrypto().hash("sha256", content, "hex");
+  const hash = nodeCrypto().createHash("sha256");
+  for (const piece of utf8Pieces(content)) hash.update(piece);
+  return hash.digest("hex");
 }
 
 const HANDLE_DIGITS = 16;

@@ -1,5 +1,5 @@
 import { makeHandle } from "../core/hash.ts";
-import { collectGarbageIfLarge } from "../core/memory.ts";
+import { VERY_LARGE } from "../core/memory.ts";
 import { estimateTokens } from "../core/tokens.ts";
 import { compressDiff } from "./kinds/diff.ts";
 import { compressHtml } from "./kinds/html.ts";
@@ -9,6 +9,7 @@ import { compressSearch } from "./kinds/search.ts";
 import { compressStatus, findStates } from "./kinds/status.ts";
 import { compressTable } from "./kinds/table.ts";
 import { findConfig, skipDocuments } from "./kinds/verbatim.ts";
+import { compressVeryLarge, firstPart } from "./kinds/very-large.ts";
 import { compressYaml } from "./kinds/yaml.ts";
 import { CLIENT_CUT, openEnvelope, plainText, splitLines } from "./text.ts";
 import { MODERATE_CHARS, type ToolOutput, type ViewDraft } from "./view.ts";
@@ -42,10 +43,23 @@ function draftView(output: ToolOutput): ViewDraft {
   const config = findConfig(output.lines);
   if (config.length > output.lines.length / 2) return { unchanged: "it is configuration" };
   const states = findStates(output.lines);
-  collectGarbageIfLarge(output.text.length);
   const mixed = { ...output, pinned: [...config, ...states.keys()] };
   const status = compressStatus({ ...output, pinned: config }, states);
   return status ?? compressSearch(mixed) ?? skipDocuments(mixed) ?? compressTable(mixed) ?? compressLines(mixed);
+}
+
+function draftWhole(body: string, firstLine: number, options: CompressOptions): ViewDraft {
+  const plain = plainText(body);
+  const { maxViewChars = Number.POSITIVE_INFINITY } = options;
+  const forNames = plain.length <= MODERATE_CHARS ? plain.length : Math.min(16_000, Math.max(8000, plain.length / 8));
+  const room = { maxViewChars, roomForNames: Math.min(forNames, maxViewChars / 2) };
+  return draftView({ text: plain, lines: splitLines(plain), firstLine, pinned: [], ...room });
+}
+
+/** The first part tells what the output is. */
+function draftInParts(body: string, firstLine: number): ViewDraft {
+  const start = draftWhole(firstPart(body), firstLine, {});
+  return "unchanged" in start ? start : compressVeryLarge({ text: body, firstLine }, start.kind);
 }
 
 function savesEnough(text: string, view: string, { share, tokens }: { share: number; tokens: number }): boolean {
@@ -64,17 +78,12 @@ export function compress(text: string, options: CompressOptions = {}): Compresse
   if (VIEW_HEADER.test(text.slice(0, 4000))) return { unchanged: "it is a view already" };
 
   const { body, firstLine, wrap } = openEnvelope(text);
-  const plain = plainText(body);
-  const { maxViewChars = Number.POSITIVE_INFINITY } = options;
-  const forNames = plain.length <= MODERATE_CHARS ? plain.length : Math.min(16_000, Math.max(8000, plain.length / 8));
-  const room = { maxViewChars, roomForNames: Math.min(forNames, maxViewChars / 2) };
-  const draft = draftView({ text: plain, lines: splitLines(plain), firstLine, pinned: [], ...room });
-  collectGarbageIfLarge(text.length);
+  const draft = (body.length < VERY_LARGE ? draftWhole : draftInParts)(body, firstLine, options);
   if ("unchanged" in draft) return draft;
 
   const handle = options.handle ?? makeHandle(text);
   const header = `[caveman: shortened view of ${draft.about}. […] marks omissions. Original: cave_retrieve ${handle}]`;
-  const cut = CLIENT_CUT.exec(plain)?.[0];
+  const cut = CLIENT_CUT.exec(body)?.[0];
   const notice = cut && !draft.body.includes(cut) ? `\n[the original was already cut: ${cut}]` : "";
   const view = wrap(`${header}\n${draft.body}${notice}`);
   const isWorthIt = savesEnough(text, view, MIN_SAVING[options.maxViewChars === undefined ? "usual" : "sized"]);

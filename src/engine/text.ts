@@ -22,6 +22,12 @@ export function splitLines(text: string): string[] {
   return lines;
 }
 
+/** A line longer than `maxChars`, such as minified JSON, cut after each record, or failing that after each comma. */
+export function splitRecords(line: string, maxChars: number): string[] {
+  const cut = (piece: string, at: RegExp): string[] => (piece.length > maxChars ? piece.split(at) : [piece]);
+  return line.length > maxChars ? cut(line, /(?<=[}\]],)/).flatMap((record) => cut(record, /(?<=,)/)) : [line];
+}
+
 /** The width of a line's indentation, or -1 for a blank line. */
 export function measureIndent(line: string): number {
   for (let index = 0; index < line.length; index++) if (line.charCodeAt(index) > 32) return index;

@@ -1,5 +1,4 @@
 import { CavemanError, errorMessage, isCavemanError } from "../core/error.ts";
-import { collectGarbageIfLarge } from "../core/memory.ts";
 import type { RequestChanges } from "../core/prompt.ts";
 import type { NewCall } from "../pipeline/call.ts";
 import type { CacheMarks } from "../wire/cache-marks.ts";
@@ -74,9 +73,7 @@ export function readCall({ endpoint, provider, headers, body: { bytes, json, cod
   const call = { ...caller, parallel: caller.subagent !== null, forTitle: asksForTitle(headers), signal };
   try {
     if (json instanceof Error) throw json;
-    collectGarbageIfLarge(json.length);
     const request = readRequest(endpoint, json, provider);
-    collectGarbageIfLarge(json.length);
     const { prompt, isCompaction, cacheMarks } = request;
     const purpose = isCompaction ? "compaction" : cacheMarks?.isKeepAlive ? "keepalive" : call.purpose;
     return {

@@ -1,4 +1,5 @@
 import { CavemanError, errorMessage } from "../core/error.ts";
+import { utf8Pieces, VERY_LARGE } from "../core/memory.ts";
 
 /** Headers that describe one connection, and not the message that it carries. */
 const HOP_BY_HOP = ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "transfer-encoding"];
@@ -13,10 +14,25 @@ export const isLoopback = (hostname: string): boolean => /^(?:localhost|127(?:\.
 
 type Sending = Pick<RequestInit, "method" | "headers" | "body" | "signal">;
 
+/** `fetch` would copy a very large body. As a stream of stated length, it is the same on the wire. */
+function withoutCopy(sending: Sending): Sending {
+  const { body } = sending;
+  if (!(body instanceof Uint8Array) || body.length < VERY_LARGE) return sending;
+  const headers = new Headers(sending.headers);
+  headers.set("content-length", String(body.length));
+  const pieces = utf8Pieces(body);
+  const pull = (stream: ReadableStreamDefaultController): void => {
+    const { done, value } = pieces.next();
+    if (done) stream.close();
+    else stream.enqueue(value);
+  };
+  return { ...sending, headers, body: new ReadableStream({ pull }) };
+}
+
 /** Sends a request once, and gives back the response's bytes as they are, however long they take. */
 export function sendUpstream(url: URL, sending: Sending, send: typeof fetch = fetch): Promise<Response> {
   return send(url.href, {
-    ...sending,
+    ...withoutCopy(sending),
     // A redirect would carry `x-api-key` and the body to a host that the user did not choose.
     redirect: "manual",
     duplex: "half",

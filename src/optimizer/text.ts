@@ -1,10 +1,14 @@
 import { sha256 } from "../core/hash.ts";
+import { VERY_LARGE } from "../core/memory.ts";
 import { estimateTokens } from "../core/tokens.ts";
 
 // A conversation repeats its texts in every request, so each is analysed once: equal texts share one object, and
 // whatever is worked out about a text is cached on that object.
 
 export type PooledText = { value: string; tokens: number; hash: string; id: string };
+
+/** Such a text is never compared with another, which would take many times its size in memory. */
+export const isVeryLarge = ({ value }: PooledText): boolean => value.length >= VERY_LARGE;
 
 /** Gives the same object for equal texts, for as long as they keep coming back. */
 export type TextPool = {

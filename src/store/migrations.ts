@@ -222,8 +222,14 @@ const FORMAT_2 = `
   ALTER TABLE spend ADD COLUMN thread TEXT;
   ALTER TABLE spend ADD COLUMN project TEXT;`;
 
+const FORMAT_3 = `
+  -- SQLite copies a value twice to write it. So of a very large text, text_bodies holds only the first piece.
+  CREATE TABLE text_pieces (id INTEGER PRIMARY KEY, text_id INTEGER NOT NULL, body BLOB NOT NULL);
+  CREATE INDEX text_pieces_by_text ON text_pieces (text_id);
+  CREATE TRIGGER text_pieces_removed AFTER DELETE ON texts BEGIN DELETE FROM text_pieces WHERE text_id = old.id; END;`;
+
 /** Entry N takes a store from format N to N + 1. Once released, an entry never changes: add another. */
-export const MIGRATIONS: string[] = [FORMAT_1, FORMAT_2];
+export const MIGRATIONS: string[] = [FORMAT_1, FORMAT_2, FORMAT_3];
 
 const readFormat = (database: Database): number =>
   database.get<{ user_version: number }>("PRAGMA user_version")?.user_version ?? 0;

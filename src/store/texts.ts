@@ -1,6 +1,6 @@
 import { attempt, CavemanError } from "../core/error.ts";
 import { parseHandle, sha256 } from "../core/hash.ts";
-import { collectGarbageIfLarge } from "../core/memory.ts";
+import { utf8Pieces } from "../core/memory.ts";
 import { DAY_MS } from "../core/numbers.ts";
 import { expire } from "./retention.ts";
 import type { Store } from "./store.ts";
@@ -25,8 +25,36 @@ type TextRow = { id: number; usedAt: number; reference: string };
 
 const COLUMNS = "id, used_at AS usedAt, id || ':' || nonce AS reference";
 
+const BY_REFERENCE = "WHERE id = CAST(? AS INTEGER) AND id || ':' || nonce = ?";
+
 function renew(store: Store, { id, usedAt }: TextRow): void {
   if (needsRenewal(store, usedAt)) store.run("UPDATE texts SET used_at = ? WHERE id = ?", Date.now(), id);
+}
+
+function insertBody(store: Store, id: number, content: string | Uint8Array): void {
+  // Node binds an empty buffer as NULL.
+  let sql = "INSERT INTO text_bodies VALUES (?, coalesce(?, x''))";
+  for (const piece of utf8Pieces(content)) {
+    store.run(sql, id, piece);
+    sql = "INSERT INTO text_pieces VALUES (NULL, ?, ?)";
+  }
+}
+
+/** `body` is the first piece, which is usually all. */
+type BodyRow = TextRow & { bytes: number; body: Uint8Array };
+
+/** Nothing if the text is deleted while it is read. */
+function joinPieces(store: Store, { reference, bytes, body }: BodyRow): Uint8Array | undefined {
+  if (body.length === bytes) return body;
+  const whole = Buffer.allocUnsafeSlow(bytes);
+  const sql = `SELECT id, body FROM text_pieces WHERE text_id = (SELECT id FROM texts ${BY_REFERENCE}) AND id > ? ORDER BY id LIMIT 1`;
+  let piece: Pick<BodyRow, "id" | "body"> | undefined = { id: 0, body };
+  let filled = 0;
+  for (; piece; piece = store.get(sql, reference, reference, piece.id)) {
+    whole.set(piece.body, filled);
+    filled += piece.body.length;
+  }
+  return filled === bytes ? whole : undefined;
 }
 
 /**
@@ -41,16 +69,13 @@ export function storeText(store: Store, content: string | Uint8Array, hash = sha
     renew(store, known);
     return known.reference;
   }
-  collectGarbageIfLarge(content.length);
-  const body = typeof content === "string" ? Buffer.from(content) : content;
+  const bytes = Buffer.byteLength(content);
   return store.transaction(() => {
-    if (!hasRoom(store, body.length)) expire(store);
-    if (!hasRoom(store, body.length)) return undefined;
+    if (!hasRoom(store, bytes)) expire(store);
+    if (!hasRoom(store, bytes)) return undefined;
     const sql = "INSERT OR IGNORE INTO texts VALUES (NULL, ?, ?, ?, hex(randomblob(8)))";
-    const added = store.run(sql, key, body.length, Date.now());
-    // Node binds an empty buffer as NULL.
-    if (added.changes > 0)
-      store.run("INSERT INTO text_bodies VALUES (?, coalesce(?, x''))", added.lastInsertRowid, body);
+    const added = store.run(sql, key, bytes, Date.now());
+    if (added.changes > 0) insertBody(store, added.lastInsertRowid, content);
     return find()?.reference;
   });
 }
@@ -60,25 +85,24 @@ export function putText(store: Store, content: string | Uint8Array, hash?: strin
   return storeText(store, content, hash) !== undefined;
 }
 
-const BY_REFERENCE = "WHERE id = CAST(? AS INTEGER) AND id || ':' || nonce = ?";
-
 export function hasText(store: Store, reference: string): boolean {
   return store.get(`SELECT id FROM texts ${BY_REFERENCE}`, reference, reference) !== undefined;
 }
 
 /** Nothing once the text has expired or been purged. */
 export function readStoredText(store: Store, reference: string): Uint8Array | undefined {
-  const sql = `SELECT body FROM texts JOIN text_bodies USING (id) ${BY_REFERENCE}`;
-  return store.get<{ body: Uint8Array }>(sql, reference, reference)?.body;
+  const sql = `SELECT ${COLUMNS}, bytes, body FROM texts JOIN text_bodies USING (id) ${BY_REFERENCE}`;
+  const found = store.get<BodyRow>(sql, reference, reference);
+  return found && joinPieces(store, found);
 }
 
 /** The exact bytes behind a handle. Another tenant's handle gets the same answer as one that was never stored. */
 export function readOriginal(store: Store, handle: string): Uint8Array {
   const digits = parseHandle(handle);
-  const sql = `SELECT ${COLUMNS}, body FROM texts JOIN text_bodies USING (id) WHERE hash >= ? AND hash < ?`;
-  const found =
-    digits && store.get<TextRow & { body: Uint8Array }>(sql, store.prefix + digits, `${store.prefix}${digits}g`);
-  if (!found) {
+  const sql = `SELECT ${COLUMNS}, bytes, body FROM texts JOIN text_bodies USING (id) WHERE hash >= ? AND hash < ?`;
+  const found = digits && store.get<BodyRow>(sql, store.prefix + digits, `${store.prefix}${digits}g`);
+  const original = found && joinPieces(store, found);
+  if (!original) {
     throw new CavemanError("unknown_handle", {
       kind: digits ? "failure" : "usage",
       message: digits
@@ -89,7 +113,7 @@ export function readOriginal(store: Store, handle: string): Uint8Array {
   }
   // A locked or read-only store must still hand back what it holds.
   attempt(() => renew(store, found));
-  return found.body;
+  return original;
 }
 
 /** Whether all these texts are stored and marked as in use. One query is much quicker than one for each. */

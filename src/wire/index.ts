@@ -11,6 +11,7 @@ import {
   type ResultPlace,
 } from "./dialect.ts";
 import { type JsonPatch, type JsonPath, readSources, spliceJson } from "./json-bytes.ts";
+import { parseBody } from "./large-json.ts";
 import { type Endpoint, eventsOrJson } from "./transport.ts";
 
 /** A request body, read. It keeps what `patchRequest` needs to change it in place. */
@@ -26,7 +27,7 @@ export type WireRequest = {
 
 /** `body` is the decoded JSON. Throws when it is not an object. */
 export function readRequest(endpoint: Endpoint, body: Buffer, provider = endpoint.dialect.maker): WireRequest {
-  const parsed = parseJson(body.toString());
+  const parsed = parseBody(body);
   if (!isFields(parsed)) throw new Error("its body is not a JSON object");
   const model = endpoint.model ?? asString(parsed.model) ?? "";
   const list = new BlockList(model);
@@ -83,7 +84,7 @@ export function patchRequest(request: WireRequest, changes: RequestChanges): Buf
     if (place)
       patches.push({ path: place.path, json: JSON.stringify(place.form === "object" ? { output: text } : text) });
   }
-  if (retrieveTool) patches.push(...patchRetrieveTool(parseJson(request.body.toString()), retrieveTool));
+  if (retrieveTool) patches.push(...patchRetrieveTool(parseBody(request.body), retrieveTool));
   if (outputLimit !== undefined) patches.push({ path: request.outputLimitPath, json: String(outputLimit) });
   return spliceJson(request.body, patches);
 }

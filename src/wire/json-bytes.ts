@@ -1,12 +1,12 @@
 // Edits to JSON that leave every other byte alone. Parsing and printing again would round big integers,
-// reorder numeric keys and rewrite escapes. Every function but `nestsDeeperThan` takes valid JSON.
+// reorder numeric keys and rewrite escapes. Every function but `nestsDeeperThan` and `findLongStrings` takes valid JSON.
 
 export type JsonPath = (string | number)[];
 
 /** `json` is the new value as JSON text. Object members that are missing along the path are added. `null` removes a value. */
 export type JsonPatch = { path: JsonPath; json: string | null };
 
-const [QUOTE, BACKSLASH, COMMA] = [0x22, 0x5c, 0x2c];
+const [QUOTE, BACKSLASH, COMMA, COLON] = [0x22, 0x5c, 0x2c, 0x3a];
 const [OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY] = [0x7b, 0x7d, 0x5b, 0x5d];
 
 const opens = (byte: number | undefined): boolean => byte === OPEN_OBJECT || byte === OPEN_ARRAY;
@@ -44,6 +44,18 @@ function endOfValue(bytes: Buffer, start: number, maxDepth = Number.POSITIVE_INF
 
 export function nestsDeeperThan(bytes: Buffer, maxDepth: number): boolean {
   return endOfValue(bytes, skipBlanks(bytes, 0), maxDepth) < 0;
+}
+
+/** Where the string values of at least this many bytes are, without their quotes. */
+export function findLongStrings(bytes: Buffer, minBytes: number): { start: number; end: number }[] {
+  const found: { start: number; end: number }[] = [];
+  for (let start = bytes.indexOf(QUOTE); start >= 0; ) {
+    const end = endOfString(bytes, start);
+    if (end - start >= minBytes && bytes[skipBlanks(bytes, end)] !== COLON)
+      found.push({ start: start + 1, end: end - 1 });
+    start = bytes.indexOf(QUOTE, end);
+  }
+  return found;
 }
 
 type Wanted = { path: JsonPath };

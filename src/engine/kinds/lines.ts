@@ -1,4 +1,3 @@
-import { collectGarbageIfLarge } from "../../core/memory.ts";
 import { counted, formatCount, sum } from "../../core/numbers.ts";
 import {
   extremeRows,
@@ -125,7 +124,12 @@ function countLinesWith(text: string, phrase: string): number {
  * Says how frequent each kind of line is that is mostly left out. Kinds are a guess, so the note quotes a phrase and counts
  * the lines of the whole output that have it, as `grep -cF` would. A phrase that is in every line says nothing.
  */
-export function noteCounts(text: string, lines: string[], templates: LineTemplate[], { kept, notes }: Selection): void {
+export function noteCounts(
+  { text, lineCount }: { text: string; lineCount: number },
+  lines: string[],
+  templates: LineTemplate[],
+  { kept, notes }: Selection,
+): void {
   const frequent = templates
     .filter(({ rows, tone }) => (tone === "plain" || tone === "problem") && rows.length >= COUNTED[tone])
     .sort((a, b) => Number(b.tone === "problem") - Number(a.tone === "problem") || b.rows.length - a.rows.length)
@@ -143,7 +147,7 @@ export function noteCounts(text: string, lines: string[], templates: LineTemplat
     if (!phrase || quoted.has(phrase)) continue;
     quoted.add(phrase);
     const count = countLinesWith(text, phrase);
-    if (count > rows.length / 2 && count < lines.length)
+    if (count > rows.length / 2 && count < lineCount)
       notes[first] = `[${formatCount(count)} lines contain "${phrase}"]`;
   }
 }
@@ -207,35 +211,40 @@ function clipCommandLine(line: string): string {
   return isCommand ? clip(line, COMMAND_LINE.keptChars) : line;
 }
 
-/** Any output made of lines: logs, test runs, builds, installs and listings. */
-export function compressLines(output: ToolOutput): ViewDraft {
+/** `lines` are without what a CI runner puts before each. `pinned` are source and configuration. */
+export type ChosenLines = {
+  kind: string;
+  lines: string[];
+  templates: LineTemplate[];
+  selection: Selection;
+  pinned: number[];
+};
+
+/** Chooses the lines to show, or nothing if a file is being read. With `skipsSource`, no line is taken for source. */
+export function selectLines(output: ToolOutput, skipsSource = false): ChosenLines | undefined {
   const { text } = output;
-  collectGarbageIfLarge(text.length);
   const hasPrefixes = takeSample(output.lines, 8).some((line) => STEP_PREFIX.test(line));
   const lines = hasPrefixes ? output.lines.map((line) => line.replace(STEP_PREFIX, "")) : output.lines;
   const outline = readOutline(lines);
   // In a list of steps that are being ticked off, a star marks one still to come, and not a line of a comment.
   const isChecklist = share(takeSample(lines, 60), (line) => TICKED.test(line)) >= 0.1;
   const isEntry = (row: number): boolean =>
-    outline.timestamped[row] === 1 || (isChecklist && STARRED.test(lines[row] as string));
+    skipsSource || outline.timestamped[row] === 1 || (isChecklist && STARRED.test(lines[row] as string));
   const source = findSource(lines, outline.rows, isEntry);
   const sourceRows = outline.rows.filter((row) => source[row]);
   const otherRows = outline.rows.filter((row) => !source[row]);
   const templates = findTemplates(lines, otherRows);
   const kind = templates.some(({ tone, rows }) => tone === "passing" && rows.length >= MIN_PASSING) ? "tests" : "lines";
   const sourceShare = sum(sourceRows, (row) => (lines[row] as string).length) / text.length;
-  if (sourceShare > MAX_SOURCE_SHARE[kind] || (kind === "lines" && sourceShare > 0 && opensLikeSource(text))) {
-    return { unchanged: "it holds source code" };
-  }
+  if (sourceShare > MAX_SOURCE_SHARE[kind] || (kind === "lines" && sourceShare > 0 && opensLikeSource(text)))
+    return undefined;
 
-  collectGarbageIfLarge(text.length);
   const selection = selectNone(lines);
   const { kept } = selection;
   const lists = templates.flatMap((template) => {
     const names = keepNotable(lines, template, selection);
     return names ? [{ names, rows: template.rows }] : [];
   });
-  collectGarbageIfLarge(text.length);
   const problems = templates.filter(({ tone }) => tone === "problem");
   const firstLine = ({ rows }: LineTemplate): string => lines[rows[0] as number] as string;
   const isRun = problems.some((template) => readSeverity(firstLine(template)));
@@ -243,11 +252,18 @@ export function compressLines(output: ToolOutput): ViewDraft {
   fit({ ...output, lines }, templates, selection);
   for (const row of [...outline.rows.slice(0, HEAD), ...outline.rows.slice(-TAIL)]) kept[row] = 1;
   const failed = problems.filter((template) => namesFailedTest(firstLine(template)));
-  const alsoKept = [...failed.flatMap(({ rows }) => rows.slice(0, FAILED_TESTS)), ...sourceRows, ...output.pinned];
+  const pinned = [...sourceRows, ...output.pinned];
+  const alsoKept = [...failed.flatMap(({ rows }) => rows.slice(0, FAILED_TESTS)), ...pinned];
   keepContext({ lines, outline, templates, kept }, [...alsoKept, ...greatestRows(lines)]);
-  collectGarbageIfLarge(text.length);
-  noteCounts(text, lines, templates, selection);
+  return { kind, lines, templates, selection, pinned };
+}
 
+/** Any output made of lines: logs, test runs, builds, installs and listings. */
+export function compressLines(output: ToolOutput): ViewDraft {
+  const chosen = selectLines(output);
+  if (!chosen) return { unchanged: "it holds source code" };
+  const { kind, lines, templates, selection } = chosen;
+  noteCounts({ text: output.text, lineCount: lines.length }, lines, templates, selection);
   const about = `${counted(lines.length, "line")}: ${SAMPLE}`;
   return { kind, about, body: renderLines({ ...output, lines: output.lines.map(clipCommandLine) }, selection) };
 }

@@ -161,7 +161,7 @@ export function compressSearch(output: ToolOutput): ViewDraft | undefined {
     if (!hit && !SEPARATOR.test(lines[row] as string) && hits[row + 1]?.heading !== row) kept[row] = 1;
   }
 
-  noteCounts(output.text, texts, templates, selection);
+  noteCounts({ text: output.text, lineCount: texts.length }, texts, templates, selection);
   const roomForFiles = Math.max(output.roomForNames, Math.min(MAX_FILE_LIST_CHARS, output.text.length / 2));
   const perFile = countByFile(files, roomForFiles);
   const about = `${counted(rows.length, "matching line")} in ${counted(new Set(files).size, "file")}: ${SAMPLE}`;

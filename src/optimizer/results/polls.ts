@@ -4,7 +4,7 @@ import { RETRIEVE_TOOL_NAME } from "../../core/prompt.ts";
 import { measureIndent, plainText, splitLines } from "../../engine/text.ts";
 import { renderLines, selectNone } from "../../engine/view.ts";
 import type { ResultItem } from "../conversation.ts";
-import { memoize, type PooledText } from "../text.ts";
+import { isVeryLarge, memoize, type PooledText } from "../text.ts";
 import { envelopeOf } from "./pointer-targets.ts";
 import { findFailureLines } from "./reruns.ts";
 
@@ -35,7 +35,10 @@ const readLines = memoize((output: PooledText): Line[] => {
 export function showWhatIsNew(result: ResultItem, results: ResultItem[]): string | undefined {
   if (!result.call?.info.polls) return undefined;
   const earlier = results
-    .filter(({ index, call, original }) => index < result.index && call?.info.polls && original.tokens > 100)
+    .filter(
+      ({ index, call, original }) =>
+        index < result.index && call?.info.polls && original.tokens > 100 && !isVeryLarge(original),
+    )
     .slice(-EARLIER_POLLS);
   const seen = new Set(earlier.flatMap(({ original }) => readLines(original).map(({ key }) => key)));
   const lines = readLines(result.original);

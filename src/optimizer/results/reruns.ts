@@ -1,8 +1,9 @@
 import { diffArrays } from "diff";
 import { counted, sum } from "../../core/numbers.ts";
 import { namesFailedTest, soundsLikeProblem } from "../../engine/select/tone.ts";
+import { splitRecords } from "../../engine/text.ts";
 import type { ResultItem } from "../conversation.ts";
-import { hashLines } from "../text.ts";
+import { hashLines, isVeryLarge } from "../text.ts";
 import { unwrapOutput } from "./pointer-targets.ts";
 import { abbreviateCommand } from "./tool-calls.ts";
 
@@ -29,7 +30,8 @@ function isAlike(one: ResultItem, other: ResultItem): boolean {
 /** The last result of the same command. `orAlike` also takes one with mostly the same lines, as after `x && same`. */
 export function findLastRun(result: ResultItem, results: ResultItem[], orAlike: boolean): ResultItem | undefined {
   const runs = results.filter(
-    ({ index, call, retrieved }) => index < result.index && call && call !== result.call && !retrieved,
+    ({ index, call, retrieved, original }) =>
+      index < result.index && call && call !== result.call && !retrieved && !isVeryLarge(original),
   );
   const isSame = ({ call }: ResultItem): boolean => call?.info.command === result.call?.info.command;
   const last =
@@ -89,12 +91,7 @@ export function listGoneLines(before: string[], after: string[], lastRun: Result
   return [`[caveman: gone since ${nameRun(lastRun)}: ${quoted.join(", ")}${more}]`];
 }
 
-/** Lines, with a long one such as minified JSON cut after each record, or failing that after each comma. */
-function splitPieces(text: string): string[] {
-  const cut = (pieces: string[], at: RegExp): string[] =>
-    pieces.flatMap((piece) => (piece.length > LONG_LINE ? piece.split(at) : piece));
-  return cut(cut(text.split("\n"), /(?<=[}\]],)/), /(?<=,)/);
-}
+const splitPieces = (text: string): string[] => text.split("\n").flatMap((line) => splitRecords(line, LONG_LINE));
 
 /** What has changed since the last run and is not in the Engine's view. Times count only while few lines differ. */
 export function listChanges(result: ResultItem, lastRun: ResultItem, view: string): string[] {

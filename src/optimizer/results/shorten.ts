@@ -5,7 +5,7 @@ import { compress } from "../../engine/index.ts";
 import { openEnvelope } from "../../engine/text.ts";
 import { locateFiles, type ResultItem, type View } from "../conversation.ts";
 import type { RequestState } from "../request-state.ts";
-import { memoize, type PooledText } from "../text.ts";
+import { isVeryLarge, memoize, type PooledText } from "../text.ts";
 import { envelopeOf, findTargets, resultNumbering, unwrapOutput } from "./pointer-targets.ts";
 import { pointAtRepeats } from "./pointers.ts";
 import { holdsInstructions } from "./policies.ts";
@@ -128,7 +128,7 @@ function pointerView(
     const kind = target.result?.view?.kind;
     const isLastRun = compressible && target.result === lastRun;
     if (isLastRun && target.original) target.text = target.original;
-    return kind !== "evicted" && (kind !== "compressed" || isLastRun);
+    return !isVeryLarge(target.text) && kind !== "evicted" && (kind !== "compressed" || isLastRun);
   });
   const withinItself = isOutput && !mayHoldSource(result);
   const numbering = resultNumbering(result);
@@ -166,12 +166,13 @@ export function shortenResult(result: ResultItem, request: RequestState): View |
   if (original.tokens < 2 * LEAST_SAVED_TOKENS) return "it would barely shrink";
   const outcome = compressResult(result, request);
   const compressible = "view" in outcome;
-  const lastRun = findLastRun(result, request.results, compressible);
+  const mayCompare = !isVeryLarge(original);
+  const lastRun = mayCompare ? findLastRun(result, request.results, compressible) : undefined;
   const isWorthSearching = lastRun || !compressible || original.value.length <= LONGEST_SEARCHED;
-  const mayPoint = request.settings.pointers && isWorthSearching && !isFirstRead(result, request);
+  const mayPoint = mayCompare && request.settings.pointers && isWorthSearching && !isFirstRead(result, request);
   const views = [
     ...(compressible ? [compressedView(outcome.view, result, lastRun)] : []),
-    ...pollView(result, request, outcome),
+    ...(mayCompare ? pollView(result, request, outcome) : []),
     ...(mayPoint ? pointerView(result, request, lastRun, compressible) : []),
   ].map((view) => ({ ...view, text: keepClientNotes(view.text, original.value) }));
   const [best] = views.sort((a, b) => estimateTokens(a.text) - estimateTokens(b.text));
