@@ -1,16 +1,38 @@
-// The proxy's peak memory for one very large tool result. Linux only. Usage: large-result.ts [MEGABYTES]
+// Peak memory for one very large tool result of each shape, until the process exits. Linux only.
+// Usage: large-result.ts [MEGABYTES]
+import { join } from "node:path";
 import { testLog } from "../../src/cli/demo/script.ts";
-import { compileIfStale } from "../compile.ts";
+import { table } from "../../src/report/table.ts";
+import { compileIfStale, executable } from "../compile.ts";
 import { openLiveProxy } from "./live-proxy.ts";
-import { memoryMb, scratchEnv, verdict } from "./measure.ts";
+import { scratchEnv, scratchFolder, verdict, watchPeakMb } from "./measure.ts";
 
 const megabytes = Number(process.argv[2] ?? 62);
+const WORDS = ["cache", "worker", "order", "session", "socket", "index", "render"];
+const word = (n: number): string => WORDS[n % WORDS.length] as string;
+const amount = (n: number): number => (n * 7919) % 99_991;
 
-function buildRequest(): Buffer {
-  let content = "";
-  for (let run = 0; content.length < megabytes * 1e6; run++) content += testLog(run, run === 0);
+/** One character past Latin-1, such as a tick, makes a string take two bytes for every character. */
+const SHAPES: Record<string, (n: number) => string> = {
+  "test run": (n) => testLog(n, n === 0),
+  "test run with ticks": (n) => `  ✓ ${word(n)} handles case ${n} of the suite (${amount(n) % 90} ms)`,
+  log: (n) => `2027-01-01T10:00:00Z ${n % 9000 ? "INFO" : "ERROR"} ${word(n)} request id=${amount(n)} served`,
+  "JSON Lines": (n) => JSON.stringify({ id: n, name: word(n), status: n % 9000 ? "ok" : "failed", cents: amount(n) }),
+  CSV: (n) => `${n},${word(n)},${n % 9000 ? "ok" : "failed"},${amount(n)}`,
+  search: (n) => `src/${word(n >> 5)}/file${n >> 5}.ts:${(n % 32) + 1}:  const ${word(n)} = read(${amount(n)});`,
+  source: (n) => `function ${word(n)}${n}(a) {\n  return a + ${amount(n)};\n}`,
+};
+
+function fill(write: (n: number) => string): string {
+  const lines: string[] = [];
+  for (let size = 0; size < megabytes * 1e6; size += (lines.at(-1) as string).length + 1)
+    lines.push(write(lines.length));
+  return lines.join("\n");
+}
+
+function toRequest(content: string): Buffer {
   const messages = [
-    { role: "user", content: "Run the tests." },
+    { role: "user", content: "Run it." },
     { role: "assistant", content: [{ type: "tool_use", id: "call_1", name: "Bash", input: { command: "npm test" } }] },
     { role: "user", content: [{ type: "tool_result", tool_use_id: "call_1", content }] },
   ];
@@ -18,15 +40,12 @@ function buildRequest(): Buffer {
   return Buffer.from(JSON.stringify({ model: "claude-sonnet-4-6", max_tokens: 100, tools, messages }));
 }
 
-compileIfStale();
-const body = buildRequest();
-const inputMb = body.length / 1024 ** 2;
 let sentBytes = 0;
 // The simulator would refuse a request that is this far over the context window.
 using provider = Bun.serve({
   hostname: "127.0.0.1",
   port: 0,
-  maxRequestBodySize: 2 * body.length,
+  maxRequestBodySize: 3 * megabytes * 1e6,
   async fetch(request) {
     sentBytes = (await request.arrayBuffer()).byteLength;
     const usage = { input_tokens: 1000, output_tokens: 1 };
@@ -34,14 +53,37 @@ using provider = Bun.serve({
   },
 });
 
-for (const command of ["trial", "wrap"]) {
+async function throughProxy(command: string, body: Buffer): Promise<number> {
   const proxy = await openLiveProxy([command], provider.url.origin, scratchEnv());
+  const peakMb = watchPeakMb(proxy.pid);
   const response = await fetch(`${proxy.anthropic}/v1/messages`, { method: "POST", body });
   if (!(await response.text()).includes("end_turn")) throw new Error(`${command} answered ${response.status}.`);
-  const peakMb = memoryMb(proxy.pid, "VmHWM");
   await proxy.finish();
-  verdict(
-    `${command} sends ${sentBytes} of ${body.length} bytes and peaks at ${peakMb.toFixed(0)} MB, ${(peakMb / inputMb).toFixed(1)} times the request (under 5)`,
-    peakMb < 5 * inputMb && (command === "trial" || sentBytes < body.length / 2),
-  );
+  return peakMb;
 }
+
+async function throughCompress(content: string): Promise<number> {
+  const path = join(scratchFolder(), "result");
+  await Bun.write(path, content);
+  const child = Bun.spawn([executable, "compress", path], { env: scratchEnv(), stdout: "ignore" });
+  const peakMb = watchPeakMb(child.pid);
+  if ((await child.exited) !== 0) throw new Error("compress failed.");
+  return peakMb;
+}
+
+compileIfStale();
+const rows = [["Peak, in times the result", "MB", "trial", "wrap", "compress", "bytes sent by wrap"]];
+let [worst, areShortened] = [0, true];
+for (const [shape, write] of Object.entries(SHAPES)) {
+  const content = fill(write);
+  const body = toRequest(content);
+  const inputMb = Buffer.byteLength(content) / 1024 ** 2;
+  const peaks = [await throughProxy("trial", body), await throughProxy("wrap", body), await throughCompress(content)];
+  const ratios = peaks.map((mb) => mb / inputMb);
+  worst = Math.max(worst, ...ratios);
+  areShortened &&= shape === "source" || sentBytes < body.length / 100;
+  rows.push([shape, inputMb.toFixed(0), ...ratios.map((ratio) => ratio.toFixed(1)), String(sentBytes)]);
+}
+console.log(table(rows));
+verdict(`the highest peak is ${worst.toFixed(1)} times the result (under 5)`, worst < 5);
+verdict("wrap sends under 1% of every shape but source", areShortened);

@@ -1,6 +1,7 @@
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { attempt } from "../../src/core/error.ts";
 
 export function percentile(samples: number[], fraction: number): number {
   return samples.toSorted((a, b) => a - b)[Math.floor(fraction * (samples.length - 1))] ?? Number.NaN;
@@ -23,6 +24,16 @@ export function scratchEnv(extra: Record<string, string> = {}): Record<string, s
 /** A running process's resident memory, now (`VmRSS`) or at its peak (`VmHWM`). Linux only. */
 export function memoryMb(pid: number, field: "VmRSS" | "VmHWM"): number {
   return Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]) / 1024;
+}
+
+/** The last peak seen before a process ends. What the kernel reports at its exit also counts its parent's memory. */
+export async function watchPeakMb(pid: number): Promise<number> {
+  let peakMb = Number.NaN;
+  for (let seen = memoryMb(pid, "VmHWM"); seen > 0; seen = attempt(() => memoryMb(pid, "VmHWM")) ?? 0) {
+    peakMb = seen;
+    await Bun.sleep(2);
+  }
+  return peakMb;
 }
 
 export type Timing = { ms: number; cpuMs: number; peakMb: number; stdout: string };

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { CavemanError, errorMessage } from "../core/error.ts";
 import { makeHandle } from "../core/hash.ts";
+import { decodeUtf8 } from "../core/memory.ts";
 import { estimateTokens } from "../core/tokens.ts";
 import { compress } from "../engine/index.ts";
 import { type Command, defineCommand, usageError } from "./command.ts";
@@ -45,7 +46,7 @@ export const compressCommand: Command = defineCommand({
   async run(args) {
     const maxViewChars = args["max-chars"] === undefined ? undefined : readCount("--max-chars", args["max-chars"]);
     const original = await readInput(args.file);
-    const text = Buffer.from(original.buffer, original.byteOffset, original.length).toString();
+    const text = decodeUtf8(original);
     let result = compress(text, { maxViewChars, handle: makeHandle(original) });
     const problem = "view" in result && (await storeOriginal(original));
     if (problem) {

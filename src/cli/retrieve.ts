@@ -1,3 +1,4 @@
+import { decodeUtf8 } from "../core/memory.ts";
 import { loadSettings } from "../core/settings.ts";
 import { excerpt } from "../engine/excerpt.ts";
 import { openStore } from "../store/index.ts";
@@ -24,6 +25,6 @@ export const retrieveCommand: Command = defineCommand({
     using store = openStore(loadSettings());
     const original = readOriginal(forTenant(store, tenant), handle);
     const isWhole = (lines ?? records ?? query) === undefined;
-    write(isWhole ? original : excerpt(Buffer.from(original).toString(), { lines, records, query }));
+    write(isWhole ? original : excerpt(decodeUtf8(original), { lines, records, query }));
   },
 });

@@ -6,6 +6,8 @@ export const VERY_LARGE = 16 * 1024 * 1024;
 /** Frees what the last step left of a very large text. Bun would let that pile up to several times the text's size. */
 export function collectGarbageIfLarge(size: number): void {
   if (size < VERY_LARGE || !process.versions.bun) return;
+  // The text of the last match is kept for `RegExp.input`.
+  /./.exec(".");
   (process.getBuiltinModule("bun") as { gc(synchronously: boolean): void }).gc(true);
 }
 
@@ -25,3 +27,7 @@ export function* utf8Pieces(content: string | Uint8Array): Generator<Uint8Array>
     }
   }
 }
+
+/** Without a copy of the bytes, and with any byte order mark kept. */
+export const decodeUtf8 = ({ buffer, byteOffset, length }: Uint8Array): string =>
+  Buffer.from(buffer, byteOffset, length).toString();

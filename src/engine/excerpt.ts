@@ -1,4 +1,5 @@
 import { CavemanError } from "../core/error.ts";
+import { collectGarbageIfLarge, PIECE_BYTES, VERY_LARGE } from "../core/memory.ts";
 import { counted, sum } from "../core/numbers.ts";
 import { childPointer, readJson } from "./kinds/json-reader.ts";
 import type { Node } from "./select/tree.ts";
@@ -121,14 +122,35 @@ function badRange(message: string): CavemanError {
   return new CavemanError("bad_range", { kind: "usage", message });
 }
 
-function lineRange(range: string, count: number): [first: number, last: number] {
+function lineRange(range: string): [first: number, last: number] {
   const match = /^\s*(\d+)\s*(?:([-–:,]|\.\.)\s*(\d*))?\s*$/.exec(range);
   const first = Number(match?.[1]);
-  const last = match?.[2] ? Number(match[3] || Math.max(first, count)) : first;
+  const last = match?.[2] ? Number(match[3] || Number.POSITIVE_INFINITY) : first;
   if (!(first >= 1 && last >= first))
     throw badRange(`"${range}" is not a range of lines. Write it as 120-180, counting from 1.`);
-  if (first > count) throw badRange(`There is no line ${first}: the original has ${counted(count, "line")}.`);
   return [first, last];
+}
+
+/** Hands `read` the lines of a range, or all lines, some at a time and with the number of the first. */
+function readLines(
+  text: string,
+  range: string | undefined,
+  read: (lines: string[], first: number) => string[],
+): string[] {
+  const [first, last] = range === undefined ? [1, Number.POSITIVE_INFINITY] : lineRange(range);
+  const results: string[][] = [];
+  let count = 0;
+  for (let start = 0; start < text.length && count < last; ) {
+    const end = text.indexOf("\n", start + PIECE_BYTES) + 1 || text.length;
+    const lines = splitNumberedLines(text.slice(start, end));
+    const skipped = Math.max(0, first - 1 - count);
+    results.push(read(lines.slice(skipped, last - count), count + skipped + 1));
+    [start, count] = [end, count + lines.length];
+    collectGarbageIfLarge(text.length);
+  }
+  if (range !== undefined && first > count)
+    throw badRange(`There is no line ${first}: the original has ${counted(count, "line")}.`);
+  return results.flat();
 }
 
 function matchingLines(lines: string[], first: number, query: Query): string[] {
@@ -181,7 +203,9 @@ export function excerpt(
   if (query === undefined && lines === undefined && records === undefined) return original;
   if (lines !== undefined && records !== undefined) throw badRange("Ask for lines or for records, not both.");
   const { numbered, body } = openEnvelope(original);
-  const json = lines === undefined ? withoutColour(body) : "";
+  // A tree takes twenty times its text, so a very large original is searched by its lines, as its view shows it.
+  const mayBeJson = records !== undefined || (lines === undefined && body.length < VERY_LARGE);
+  const json = mayBeJson ? withoutColour(body) : "";
   const root = readJson(json);
   if (records !== undefined) {
     if (!root) throw badRange("The original is not JSON, so it has no records. Ask for lines instead.");
@@ -190,13 +214,16 @@ export function excerpt(
     const find = (wanted: Query): string[] => matchingRecords(json, chosen, wanted);
     return search(query, [{ scope: "those records", unit: "record", find }], forModel);
   }
-  const all = splitNumberedLines(numbered);
-  const [first, last] = lines === undefined ? [1, all.length] : lineRange(lines, all.length);
-  const chosen = all.slice(first - 1, last);
-  if (query === undefined) return (forModel ? chosen.map((line, at) => `${first + at}:${line}`) : chosen).join("");
+  if (query === undefined) {
+    const show = (chosen: string[], first: number): string[] =>
+      forModel ? chosen.map((line, at) => `${first + at}:${line}`) : chosen;
+    return readLines(numbered, lines, show).join("");
+  }
 
   const scope = lines !== undefined ? "those lines" : numbered === original ? "the original" : "the output";
-  const searchers: Searcher[] = [{ scope, unit: "line", find: (wanted) => matchingLines(chosen, first, wanted) }];
+  const findLines = (wanted: Query): string[] =>
+    readLines(numbered, lines, (chosen, first) => matchingLines(chosen, first, wanted));
+  const searchers: Searcher[] = [{ scope, unit: "line", find: findLines }];
   if (root) {
     const find = (wanted: Query): string[] => [
       ...matchingRecords(json, recordsAt(root, ""), wanted),

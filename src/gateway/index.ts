@@ -94,6 +94,7 @@ export function createGateway(pipeline: Pipeline, options: GatewayOptions = {}):
     const provider = options.provider ?? providerAt(url) ?? endpoint.dialect.maker;
     const { call, cacheMarks, bodyWith } = readCall({ endpoint, provider, headers, body: received, signal });
     call.isSent = isSent;
+    call.cloud = endpoint.cloud;
     call.thread = options.thread ?? call.thread;
     call.subagent = options.subagent ?? call.subagent;
     call.purpose = options.purpose ?? call.purpose;

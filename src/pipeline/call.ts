@@ -1,5 +1,6 @@
 import type { CallRecord, OptimizationSummary, QuotaSnapshot } from "../core/call.ts";
 import { NO_TOKENS, totalInput, type Usage } from "../core/call.ts";
+import type { Cloud } from "../core/clouds.ts";
 import { sum } from "../core/numbers.ts";
 import {
   applyEdits,
@@ -18,6 +19,8 @@ import type { MeterReading } from "../wire/dialect.ts";
 /** A call as its author made it, in no wire format. */
 export type NewCall = Pick<CallRecord, "thread" | "subagent" | "purpose" | "billing"> & {
   prompt: Prompt;
+  /** The cloud that serves it, where that is not the provider itself. */
+  cloud?: Cloud | undefined;
   /** Why the request could not be read. Its prompt is then empty, and the guard refuses it. */
   unreadable?: string;
   /** Others like it are expected at the same time, as with a coding agent's subagents. */

@@ -1,6 +1,7 @@
 import * as z from "zod";
-import { CavemanError } from "../core/error.ts";
+import { attempt, CavemanError } from "../core/error.ts";
 import { makeHandle, parseHandle, sha256 } from "../core/hash.ts";
+import { decodeUtf8 } from "../core/memory.ts";
 import type { Block } from "../core/prompt.ts";
 import { searchConversation } from "../engine/conversation-search.ts";
 import { excerpt } from "../engine/excerpt.ts";
@@ -26,7 +27,7 @@ function findOriginal(store: Store | undefined, handle: string, history: Block[]
   const digits = parseHandle(handle);
   const held = digits && history.findLast(({ text }) => sha256(text).startsWith(digits));
   if (held) return held.text;
-  if (store) return Buffer.from(readOriginal(store, handle)).toString();
+  if (store) return decodeUtf8(readOriginal(store, handle));
   throw new CavemanError("unknown_handle", { message: `Nothing in this conversation has the handle ${handle}.` });
 }
 
@@ -58,6 +59,7 @@ export function proveRecovery(store: Store, original: string | Uint8Array): Reco
   const hash = sha256(original);
   const handle = makeHandle(original);
   const survivesUtf8 = typeof original !== "string" || original.isWellFormed();
-  const ok = survivesUtf8 && putText(store, original, hash) && sha256(readOriginal(store, handle)) === hash;
+  const ok =
+    survivesUtf8 && putText(store, original, hash) && attempt(() => sha256(readOriginal(store, handle))) === hash;
   return { ok, handle, sha256: hash };
 }

@@ -22,6 +22,8 @@ const TIMEOUT_MS = 750;
 
 /** Where the conventions name a provider differently from the catalog. */
 const PROVIDER_NAMES: Record<string, string> = {
+  bedrock: "aws.bedrock",
+  vertex: "gcp.vertex_ai",
   google: "gcp.gemini",
   mistral: "mistral_ai",
   moonshotai: "moonshot_ai",
@@ -36,13 +38,13 @@ function errorType({ outcome, httpStatus }: CallRecord): string | undefined {
 }
 
 /** Names and figures only: no text of a request or a response. An unknown figure is left out, never zero. */
-function spanAttributes({ call: { prompt, changes }, record }: FinishedCall, session: NewSession): Attributes {
+function spanAttributes({ call: { prompt, changes, cloud }, record }: FinishedCall, session: NewSession): Attributes {
   const { usage, cost } = record;
   const usd = cost.gap && cost.usd === 0 ? undefined : cost.usd;
   const isBilled = record.billing === "api";
   return {
     "gen_ai.operation.name": operationName(record),
-    "gen_ai.provider.name": PROVIDER_NAMES[record.provider] ?? record.provider,
+    "gen_ai.provider.name": PROVIDER_NAMES[cloud ?? record.provider] ?? record.provider,
     "gen_ai.agent.name": record.subagent ?? session.agent,
     "gen_ai.conversation.id": record.thread ?? session.id,
     "gen_ai.request.model": prompt.model,

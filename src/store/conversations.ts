@@ -67,9 +67,8 @@ export function readEarlierBlocks(
     ? readThread(store, caller, caller.tenant ?? null, Number.MAX_SAFE_INTEGER)
     : readBefore(store, blocks.find(hasRandomId)?.callId);
   const texts = new Map<string, string>();
-  const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
   return rows.map(({ kind, tool, callId, reference }) => {
-    if (!texts.has(reference)) texts.set(reference, decoder.decode(readStoredText(store, reference)));
+    if (!texts.has(reference)) texts.set(reference, readStoredText(store, reference) ?? "");
     return { kind, tool: tool ?? undefined, callId: callId ?? undefined, text: texts.get(reference) as string };
   });
 }

@@ -117,23 +117,22 @@ type RequestRow = Pick<CallRequest, "cache"> & Record<"preamble" | "asked" | "se
  */
 export function requestReader(store: Store): (callId: number) => CallRequest<StoredBlock> | undefined {
   const loaded = new Map<number, { block: StoredBlock; previous: number | null }>();
-  const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
 
   function load(id: number): { block: StoredBlock; previous: number | null } {
     const sql = `SELECT previous, kind, tool, call_id AS callId, is_error AS isError, opaque_tokens AS opaqueTokens,
       text_reference AS textHash, tokens FROM blocks WHERE id = ?`;
     const { previous, kind, tool, callId, isError, opaqueTokens, textHash, tokens } = store.get(sql, id) as BlockRow;
-    const body = readStoredText(store, textHash);
+    const text = readStoredText(store, textHash);
     const block: StoredBlock = {
       kind,
-      text: body ? decoder.decode(body) : "",
+      text: text ?? "",
       tool: tool ?? undefined,
       callId: callId ?? undefined,
       isError: isError === 1,
       opaqueTokens: opaqueTokens ?? undefined,
       textHash,
       tokens,
-      textGone: !body,
+      textGone: text === undefined,
     };
     loaded.set(id, { block, previous });
     return { block, previous };

@@ -1,6 +1,6 @@
 import { attempt, CavemanError } from "../core/error.ts";
 import { parseHandle, sha256 } from "../core/hash.ts";
-import { utf8Pieces } from "../core/memory.ts";
+import { collectGarbageIfLarge, decodeUtf8, utf8Pieces } from "../core/memory.ts";
 import { DAY_MS } from "../core/numbers.ts";
 import { expire } from "./retention.ts";
 import type { Store } from "./store.ts";
@@ -53,6 +53,7 @@ function joinPieces(store: Store, { reference, bytes, body }: BodyRow): Uint8Arr
   for (; piece; piece = store.get(sql, reference, reference, piece.id)) {
     whole.set(piece.body, filled);
     filled += piece.body.length;
+    collectGarbageIfLarge(bytes);
   }
   return filled === bytes ? whole : undefined;
 }
@@ -90,10 +91,11 @@ export function hasText(store: Store, reference: string): boolean {
 }
 
 /** Nothing once the text has expired or been purged. */
-export function readStoredText(store: Store, reference: string): Uint8Array | undefined {
+export function readStoredText(store: Store, reference: string): string | undefined {
   const sql = `SELECT ${COLUMNS}, bytes, body FROM texts JOIN text_bodies USING (id) ${BY_REFERENCE}`;
   const found = store.get<BodyRow>(sql, reference, reference);
-  return found && joinPieces(store, found);
+  const bytes = found && joinPieces(store, found);
+  return bytes && decodeUtf8(bytes);
 }
 
 /** The exact bytes behind a handle. Another tenant's handle gets the same answer as one that was never stored. */

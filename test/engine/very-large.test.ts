@@ -102,6 +102,10 @@ test("trial relays such a result byte for byte, wrap shortens it, and it comes b
   const [handle] = /ccr_\w+/.exec(shortened.text);
   expect(new Bun.CryptoHasher("sha256").update(content).digest("hex")).toStartWith(handle.slice(4));
   expect((await user.run(["retrieve", handle])).stdout === content).toBe(true);
+  const lines = content.split("\n");
+  const range = await user.run(["retrieve", handle, "--lines", `5000-${ODD}`]);
+  expect(range.stdout === `${lines.slice(4999, ODD).join("\n")}\n`).toBe(true);
+  expect((await user.run(["retrieve", handle, "--query", "quarantined"])).stdout).toBe(`${ODD + 1}:${lines[ODD]}\n`);
   await user.run(["purge"]);
   expect(Bun.file(`${user.cavemanHome}/caveman.db`).size).toBeLessThan(1_000_000);
 }, 120_000);

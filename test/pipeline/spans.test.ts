@@ -1,6 +1,7 @@
 import { expect, test } from "bun:test";
 import { errorResponse } from "../../src/simulator/provider.ts";
 import { machine } from "../support/machine.ts";
+import { openProxy, question, serve } from "../support/proxy.ts";
 import { startSimulator } from "../support/simulator/index.ts";
 import { startCollector } from "./collector.ts";
 
@@ -51,6 +52,24 @@ test.each([
   ]);
   expect(collector.received[0].headers.get("x-team")).toBe("support");
   expect(collector.received[0].text).not.toContain("private");
+});
+
+test("a call on a cloud names the cloud as its provider", async () => {
+  using collector = startCollector();
+  using provider = serve(() => Response.json({ type: "message", usage: { input_tokens: 9, output_tokens: 1 } }));
+  using user = machine({ OTEL_EXPORTER_OTLP_ENDPOINT: collector.url, ...AS_JSON });
+  user.write(`${user.cavemanHome}/config.json`, JSON.stringify({ telemetry: { export: true } }));
+  using proxy = await openProxy(user, ["trial"], provider.url);
+
+  for (const path of [
+    "/model/global.anthropic.claude-opus-5-6/invoke",
+    "/projects/p/locations/global/publishers/anthropic/models/claude-opus-5-6:rawPredict",
+  ])
+    await (await fetch(proxy.base.anthropic + path, { method: "POST", body: JSON.stringify(question()) })).text();
+  await proxy.finish();
+
+  const names = collector.spans().map((span) => span["gen_ai.provider.name"]);
+  expect(names.sort()).toEqual(["aws.bedrock", "gcp.vertex_ai"]);
 });
 
 test("protobuf is the default", async () => {

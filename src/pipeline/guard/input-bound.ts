@@ -1,5 +1,6 @@
 import type { CallRecord } from "../../core/call.ts";
 import { totalInput } from "../../core/call.ts";
+import { VERY_LARGE } from "../../core/memory.ts";
 import { sum } from "../../core/numbers.ts";
 import { type Block, isFromModel, type Prompt, sameBlock } from "../../core/prompt.ts";
 import { loadTokenCounter, type TokenCounter } from "../../core/tokens.ts";
@@ -41,6 +42,8 @@ export function tightInputBounder(): (blocks: Block[], provider?: string) => Pro
       remembered = 0;
     }
     return boundWith(blocks, (text) => {
+      // It is far past any context window, and counting it would take ten times its size in memory.
+      if (text.length >= VERY_LARGE) return Buffer.byteLength(text);
       let tokens = counted.get(text);
       if (tokens === undefined) {
         tokens = countTokens(text);
