@@ -1,4 +1,4 @@
-import { mkdirSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import type { Environment } from "../core/environment.ts";
 import { attempt } from "../core/error.ts";
@@ -7,10 +7,10 @@ import { shellLine } from "./command-line.ts";
 import { readUtf8 } from "./config/files.ts";
 import { writeLauncherFolder } from "./launchers.ts";
 import { PROFILES } from "./profiles/index.ts";
+import { withCapPlugin, withoutCapPlugin } from "./profiles/opencode.ts";
 
 // A script can start an agent without its launcher: by its path, or from a folder that it puts first on the PATH.
-// Only inherited variables reach that far, and no agent lets one override a base URL in its own settings without
-// losing its login. So three variables cover what they can. An agent that is routed is started without them.
+// Only inherited variables reach that far, so four of them cover what they can. `process-watch.ts` stops the rest.
 
 const SCRIPT_SHELL = "caveman-script-shell";
 const PRELOAD = "caveman-preload.cjs";
@@ -68,26 +68,47 @@ if (ask && Object.keys(packages).includes(agent) && require("fs").existsSync(scr
 /** Claude Code is no Node script, but loads a plugin that a variable names. Its hook stops a prompt that would escape. */
 function writePlugin(scratch: string, check: string[]): string {
   const folder = join(scratch, PLUGIN);
+  if (existsSync(folder)) return folder;
   const hooks = { UserPromptSubmit: [{ hooks: [{ type: "command", command: shellLine(["exec", ...check]) }] }] };
   mkdirSync(join(folder, ".claude-plugin"), { recursive: true });
   writeFileSync(join(folder, ".claude-plugin/plugin.json"), JSON.stringify({ name: "caveman-cap", hooks }));
   return folder;
 }
 
-/** The variables for a command that is not itself an agent. Those that reach every Node program need a cap to earn that. */
-export function writeFallbacks(scratch: string, sessionUrl: string, env: Environment, isCapped: boolean): Environment {
+export type Fallbacks = {
+  scratch: string;
+  sessionUrl: string;
+  /** Sends the calls of an opencode to the session. There is one only under a cap. */
+  relayScript: string | undefined;
+};
+
+/**
+ * The variables for a command, which is `agent` if it is one. An agent gets none that is aimed at itself, and none that
+ * names a file for Node or npm to load, since its sandbox may hide that file from its commands.
+ */
+export function writeFallbacks(
+  { scratch, sessionUrl, relayScript }: Fallbacks,
+  env: Environment,
+  agent?: string,
+): Environment {
   const ask = [process.execPath, "__launch", `${sessionUrl}/launch`];
   const hasShell = env.npm_config_script_shell || env.NPM_CONFIG_SCRIPT_SHELL;
-  const npm = hasShell ? {} : { npm_config_script_shell: writeScriptShell(scratch, ask) };
-  if (!isCapped) return npm;
+  const npm = hasShell || agent ? {} : { npm_config_script_shell: writeScriptShell(scratch, ask) };
+  if (!relayScript) return npm;
   const plugin = writePlugin(scratch, [process.execPath, "__check-route", `${sessionUrl}/refuse`]);
   // A cap works without a home that can be written. An agent that then escapes is named at the end.
-  const preload = attempt(writePreload);
+  const preload = agent ? undefined : attempt(writePreload);
   return {
     ...npm,
-    [ASK_VARIABLE]: JSON.stringify(ask),
-    ...(preload && { NODE_OPTIONS: `${env.NODE_OPTIONS ?? ""} --require=${JSON.stringify(preload)}`.trimStart() }),
-    CLAUDE_CODE_PLUGIN_DIRS: [env.CLAUDE_CODE_PLUGIN_DIRS, plugin].filter(Boolean).join(delimiter),
+    ...(preload && {
+      [ASK_VARIABLE]: JSON.stringify(ask),
+      NODE_OPTIONS: `${env.NODE_OPTIONS ?? ""} --require=${JSON.stringify(preload)}`.trimStart(),
+    }),
+    ...(agent !== "claude" && {
+      CLAUDE_CODE_PLUGIN_DIRS: [env.CLAUDE_CODE_PLUGIN_DIRS, plugin].filter(Boolean).join(delimiter),
+    }),
+    // Config that does not parse is for opencode to report.
+    ...(agent !== "opencode" && attempt(() => withCapPlugin(env, scratch, relayScript))),
   };
 }
 
@@ -96,6 +117,7 @@ export function withoutFallbacks(env: Environment): Environment {
   const { NODE_OPTIONS: options, CLAUDE_CODE_PLUGIN_DIRS: plugins, npm_config_script_shell: shell } = env;
   const ownPlugins = plugins?.split(delimiter).filter((folder) => !folder.endsWith(PLUGIN));
   const restored: Environment = {
+    ...attempt(() => withoutCapPlugin(env)),
     [ASK_VARIABLE]: undefined,
     NODE_OPTIONS: options?.replace(new RegExp(` ?--require="(\\\\.|[^"])*${PRELOAD}"`, "g"), ""),
     CLAUDE_CODE_PLUGIN_DIRS: ownPlugins?.join(delimiter),

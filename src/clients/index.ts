@@ -73,6 +73,9 @@ function originalEnvironment(env: Environment, inherited: Redirects[]): Environm
 function launchAnyCommand(run: Launching): { args: string[]; env: Environment } {
   const layers = [environmentLayer(run.env)];
   const baseUrls = [ANTHROPIC, OPENAI, GOOGLE].map((api) => [api.variable, routeApi(run.route, api, layers)]);
+  // The AI SDK, and so opencode, adds /v1 to Anthropic's own address but not to the proxy's.
+  if ((run.env[ANTHROPIC.variable] || ANTHROPIC.url).replace(/\/$/, "") === ANTHROPIC.url)
+    run.route(`${ANTHROPIC.prefix}/messages`, { url: `${ANTHROPIC.url}/v1/messages` }, ANTHROPIC.variable);
   // Code can give Bedrock's SDK a region that no request names, so it is routed only where the variables ask for it.
   const clouds = run.env[BEDROCK.variable] ? [VERTEX, BEDROCK] : [VERTEX];
   const cloudUrls = clouds.map((cloud) => routeCloud(run.route, cloud, layers));

@@ -5,6 +5,7 @@ import { attempt, CavemanError } from "../core/error.ts";
 import type { Prompt } from "../core/prompt.ts";
 import { readRequest } from "../wire/index.ts";
 import { findCodec, findEndpoint } from "../wire/transport.ts";
+import { withoutFallbacks } from "./fallbacks.ts";
 import { prepareLaunch } from "./index.ts";
 import { findPrograms } from "./launchers.ts";
 import { PROFILES } from "./profiles/index.ts";
@@ -87,7 +88,7 @@ export async function captureFirstRequest(
   const proxyOrigin = standIn.url.origin;
   const call = (ONE_CALL[agent] as OneCall)(question, proxyOrigin, env);
   const command = [findInstalled(agent, env, cwd), ...call.args];
-  const launch = prepareLaunch({ command, env: { ...env, ...call.env }, cwd, proxyOrigin });
+  const launch = prepareLaunch({ command, env: { ...withoutFallbacks(env), ...call.env }, cwd, proxyOrigin });
   try {
     const child = Bun.spawn(launch.command, {
       cwd,

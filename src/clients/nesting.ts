@@ -3,11 +3,15 @@ import { type Environment, LOOPBACK, SESSION_VARIABLE } from "../core/environmen
 import { attempt, CavemanError, explain, explainInline } from "../core/error.ts";
 import { createScratch, isRunning, pidNamespace } from "../core/paths.ts";
 import type { Route } from "../core/route.ts";
-import { withoutFallbacks, writeFallbacks } from "./fallbacks.ts";
+import { callsNoModel, findOption } from "./command-line.ts";
+import { type Fallbacks, withoutFallbacks, writeFallbacks } from "./fallbacks.ts";
 import { type Launch, type LaunchRequest, originalUpstream, type Redirects } from "./index.ts";
 import { findPrograms, insertLauncher, writeLaunchers } from "./launchers.ts";
-import { findAgent } from "./profiles/index.ts";
-import { fetchThrough, relayRoute } from "./upstream.ts";
+import { type AgentProcess, watchAgentProcesses } from "./process-watch.ts";
+import { describeStop } from "./profile.ts";
+import { findAgent, isSubscribed, PROFILES } from "./profiles/index.ts";
+import { watchRoutes } from "./routing/journal.ts";
+import { createRelay, fetchThrough, relayRoute } from "./upstream.ts";
 
 // A session answers three requests from the processes below it, on a port of its own and under a secret path:
 // `launch`, from the launcher of an agent; `join`, from a `wrap` or `trial` that will relay its calls through it; and
@@ -65,7 +69,16 @@ export function openSessionServer(options: ServerOptions): SessionServer {
   const secret = randomUUID();
   const started: Started[] = [];
   const handedOver = relayRoute();
-  const nested: Sender[] = [{ command: [], cwd: process.cwd(), routes: [handedOver] }];
+  const relay = isCapped ? createRelay(proxyOrigin) : undefined;
+  // An enabled agent's calls name the listener, and go straight to the upstream behind it.
+  const relayed = relay
+    ? [
+        relay.route,
+        ...watchRoutes(() => {})().map((route) => ({ ...route, prefix: relay.route.prefix + route.prefix })),
+      ]
+    : [];
+  const nested: Sender[] = [{ command: [], cwd: process.cwd(), routes: [handedOver, ...relayed] }];
+  let fallbacks: Fallbacks | undefined;
   const redirects = (): Redirects[] => [...inherited, ...started.map(({ launch }) => launch.redirects)];
 
   function start(invocation: UserCommand, env: Environment, routePrefix?: string): Started {
@@ -100,12 +113,33 @@ export function openSessionServer(options: ServerOptions): SessionServer {
       const one = start({ command, cwd }, env, `/agent-${started.length}`);
       if (asker.pidNamespace === pidNamespace()) one.pid = asker.pid;
       for (const notice of one.launch.notices) onProblem(notice);
-      return { command: one.launch.command.with(0, program), env: one.launch.env };
+      const below = fallbacks && writeFallbacks(fallbacks, one.launch.env, one.launch.agent);
+      return { command: one.launch.command.with(0, program), env: { ...one.launch.env, ...below } };
     } catch (error) {
       const outcome = isCapped ? "was not started, because the cap could not hold" : "ran without Caveman";
       onProblem(`${findAgent(command)?.agent} ${outcome}. ${explainInline(error)}`);
       return isCapped ? { refusal: explain(error) } : { command: [program, ...args], env };
     }
+  }
+
+  function stopIfBypassing({ agent, pid, ...running }: AgentProcess): void {
+    const { args, env } = running;
+    const profile = PROFILES.get(agent);
+    if (
+      !profile ||
+      callsNoModel(profile.commandLine, args) ||
+      findOption(args, "-h", "--help") ||
+      isSubscribed(agent, env)
+    )
+      return;
+    // Another of Caveman's commands, such as `inspect`, has pointed it at a server of its own.
+    if ((env.CAVEMAN_PROXY ?? proxyOrigin) !== proxyOrigin) return;
+    const isProxy = (url: string): boolean => `${url}/`.startsWith(`${proxyOrigin}/`);
+    const isBelowItself = started.find(({ id }) => id === env[LAUNCH_VARIABLE])?.launch.agent === agent;
+    const cause = profile.findBypass?.({ ...running, isProxy, isBelowItself });
+    if (!cause) return;
+    process.kill(pid, "SIGTERM");
+    onProblem(describeStop(agent, cause));
   }
 
   function join({ sessionId, ...invocation }: JoinAsked): JoinAnswer {
@@ -130,6 +164,10 @@ export function openSessionServer(options: ServerOptions): SessionServer {
   const watch = setInterval(() => {
     for (const one of started) if (one.pid && !isRunning(one.pid)) finish(one);
   }, POLL_MS);
+  // A config that does not parse is for the agent to report, and a process may have just ended.
+  const stopWatching = isCapped
+    ? watchAgentProcesses(url, (found) => attempt(() => stopIfBypassing(found)))
+    : undefined;
   let removeLaunchers: (() => void) | undefined;
 
   function launchers(command: string[], env: Environment): Pick<Launch, "command" | "env"> {
@@ -138,10 +176,14 @@ export function openSessionServer(options: ServerOptions): SessionServer {
     try {
       const scratch = createScratch();
       removeLaunchers = scratch.remove;
-      const fallbacks = findAgent(command) ? {} : writeFallbacks(scratch.path, url, env, isCapped);
+      fallbacks = { scratch: scratch.path, sessionUrl: url, relayScript: relay?.script };
       return {
         command: insertLauncher(scratch.path, ask, command),
-        env: { ...env, ...fallbacks, ...writeLaunchers(scratch.path, ask, env) },
+        env: {
+          ...env,
+          ...writeFallbacks(fallbacks, env, findAgent(command)?.agent),
+          ...writeLaunchers(scratch.path, ask, env),
+        },
       };
     } catch (cause) {
       const message = `Agents that the command starts cannot be routed: ${explainInline(cause)}`;
@@ -161,6 +203,7 @@ export function openSessionServer(options: ServerOptions): SessionServer {
     senders: () => [...started, ...nested],
     close() {
       clearInterval(watch);
+      stopWatching?.();
       server.stop(true);
       removeLaunchers?.();
       for (const one of started.toReversed()) {

@@ -66,6 +66,14 @@ export type Compaction = CompactionTerms & {
   pin(env: Environment, tokens: number): Pin;
 };
 
+/** An agent that is running below a session, and may have missed its launcher. */
+export type Running = Pick<Launching, "args" | "env" | "cwd"> & {
+  /** Whether a base URL leads to that session. */
+  isProxy(url: string): boolean;
+  /** Whether the last agent that was launched above it is of its own kind, so that it may be that one or its helper. */
+  isBelowItself: boolean;
+};
+
 /** All that Caveman knows about one coding agent. */
 export type Profile = {
   npmPackage: string;
@@ -79,6 +87,8 @@ export type Profile = {
   dropServer?(name: string): AgentSwitches;
   /** The run's arguments, and the variables to add to its environment. */
   launch(run: Launching): { args: string[]; env: Environment };
+  /** Why its model calls would go round the session, if they would. */
+  findBypass?(running: Running): string | undefined;
   /** What `enable` writes, in order. Whatever starts the listener comes before the address that needs it. */
   pins?(enabling: Enabling): Pin[];
   /** Whether its pins can make it trust the listener's certificate, so that it is given an https address. */
@@ -94,6 +104,10 @@ export function cannotRoute(agent: string, cause: string, fix: string): CavemanE
   const message = `Caveman cannot see the model calls of ${agent}: ${cause}.`;
   return new CavemanError("cannot_route", { kind: "usage", message, hint: fix });
 }
+
+export const describeStop = (agent: string, cause: string): string =>
+  `${agent} was stopped, because the cap could not hold: it was started by its path, and ${cause}. ` +
+  "Start it by its name, or put `caveman wrap` before it.";
 
 export function managedPin(agent: string, file: string, key: string): CavemanError {
   const cause = `${file} pins ${key}, and managed settings cannot be overridden`;

@@ -50,3 +50,12 @@ test("a refused launch opens no trial and never starts the agent", async () => {
   expect(trial).toMatchObject({ exitCode: 2, stdout: "", stderr: expect.stringContaining("Microsoft Foundry") });
   expect((await user.run(["trial", "list", "--json"])).stdout).not.toContain("first");
 });
+
+test("a client that adds /v1 only to Anthropic's own address still reaches it, and a gateway's paths stay as they are", () => {
+  using user = machine();
+  using direct = launch(user, ["node"]);
+  using gateway = launch(user, ["node"], { ANTHROPIC_BASE_URL: "https://gw.example/v1" });
+
+  expect(direct.upstreamOf(`${direct.env.ANTHROPIC_BASE_URL}/messages`)).toBe("https://api.anthropic.com/v1/messages");
+  expect(gateway.routes.filter(({ prefix }) => prefix.endsWith("/messages"))).toEqual([]);
+});

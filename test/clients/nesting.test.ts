@@ -212,3 +212,21 @@ test("an agent that its script left behind is stopped with the session", async (
 
   expect(existsSync(`${user.project}/stopped`)).toBe(true);
 });
+
+test("a cap that comes after an agent's name is refused, and after another command's it is warned of", async () => {
+  using user = userWithClaude("http://127.0.0.1:9");
+
+  const agent = await user.run(["wrap", "claude", "--max-cost", "5"]);
+  const other = await user.run(["wrap", "--", "echo", "--max-cost=5"]);
+
+  expect(agent).toMatchObject({
+    exitCode: 2,
+    stdout: "",
+    stderr: expect.stringContaining("caveman wrap --max-cost N"),
+  });
+  expect(other).toMatchObject({
+    exitCode: 0,
+    stdout: "--max-cost=5\n",
+    stderr: expect.stringContaining("not to Caveman"),
+  });
+});

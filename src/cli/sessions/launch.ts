@@ -1,8 +1,9 @@
 import { callsNoModel, shellLine } from "../../clients/command-line.ts";
 import { findPrograms } from "../../clients/launchers.ts";
 import { askSession, type LaunchAnswer, type LaunchAsked } from "../../clients/nesting.ts";
-import { findPinningFile } from "../../clients/profiles/claude/routing.ts";
-import { findAgent } from "../../clients/profiles/index.ts";
+import { describeStop } from "../../clients/profile.ts";
+import { findBypassInHook } from "../../clients/profiles/claude/routing.ts";
+import { findAgent, isSubscribed } from "../../clients/profiles/index.ts";
 import type { Environment } from "../../core/environment.ts";
 import { CavemanError } from "../../core/error.ts";
 import { pidNamespace } from "../../core/paths.ts";
@@ -54,11 +55,9 @@ export const checkRouteCommand: Command = defineCommand({
   examples: ["caveman __check-route URL"],
   args: { url: { type: "positional", description: "Where to tell the session" } },
   async run({ url = "" }) {
-    const file = findPinningFile(process.env, process.env.CLAUDE_PROJECT_DIR ?? process.cwd());
-    if (!file) return 0;
-    const problem =
-      `claude was stopped, because the cap could not hold: it was started by its path, and ${file} sets its base URL. ` +
-      "Start it by its name, or put `caveman wrap` before it.";
+    const cause = findBypassInHook(process.env, process.env.CLAUDE_PROJECT_DIR ?? process.cwd());
+    if (!cause || isSubscribed("claude", process.env)) return 0;
+    const problem = describeStop("claude", cause);
     await askSession(url, problem).catch(() => {});
     log.error(problem);
     // Claude Code exits with 0 after a blocked prompt, which a script would take for success.

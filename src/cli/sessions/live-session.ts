@@ -1,4 +1,5 @@
 import { isatty } from "node:tty";
+import { findOption } from "../../clients/command-line.ts";
 import { type Launch, type LaunchRequest, prepareLaunch } from "../../clients/index.ts";
 import { skipLaunchers } from "../../clients/launchers.ts";
 import { describeLean, type LeanPlan, planLean, withLean } from "../../clients/lean.ts";
@@ -68,6 +69,18 @@ function checkProgram(program: string): void {
   });
 }
 
+/** Caveman's options end where the command begins. One that comes later would leave the command with no limit. */
+function checkLateOptions({ kind, command }: LiveOptions): void {
+  const option = findOption(command, "--max-cost", "--max-quota", "--lean");
+  if (!option || command.some((word) => /\bcaveman\b/.test(programName(word)))) return;
+  const name = programName(command[0] ?? "");
+  const message = `${option} comes after ${name}, so it goes to ${name} and not to Caveman.`;
+  const line = `caveman ${kind} ${option}${option === "--lean" ? "" : " N"} -- ${name}`;
+  if (findAgent(command))
+    throw new CavemanError("bad_usage", { kind: "usage", message, hint: `Put it first: ${line}` });
+  log.warn(`${message} If it is meant for Caveman: ${line}`);
+}
+
 /** A launch with the user's settings for that agent. */
 function launchWithSettings(
   { kind, optimized }: LiveOptions,
@@ -127,6 +140,7 @@ export async function runLiveSession(options: LiveOptions): Promise<LiveResult> 
   let exitCode: number;
 
   checkProgram(command[0] ?? "");
+  checkLateOptions(options);
   const parent = await joinParent({ ...invocation, sessionId: id });
   const senderOn = (route: Route): Sender | undefined => server.senders().find(({ routes }) => routes.includes(route));
   const proxy = startProxy({

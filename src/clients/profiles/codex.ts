@@ -20,6 +20,7 @@ import {
   SERVER_NAME,
   type ServerCommand,
 } from "../profile.ts";
+import { listenerPrefixIn } from "../routing/journal.ts";
 import { LISTENER_VARIABLES } from "../routing/listener.ts";
 import { OPENAI, showUrl } from "../upstream.ts";
 
@@ -47,6 +48,12 @@ export function readConfigLayers({ args, env }: Pick<Launching, "args" | "env">,
   return [...overrides.map(overrideLayer).reverse(), ...profile, ...user, systemLayer()];
 }
 
+/** The key that holds the chosen provider's base URL. */
+function baseUrlPath(layers: Layer[]): string[] {
+  const chosen = findText(layers, "model_provider")?.text ?? "openai";
+  return chosen === "openai" ? ["openai_base_url"] : ["model_providers", chosen, "base_url"];
+}
+
 /** The key that moves the chosen provider. A provider of Caveman's own would hide the user's earlier sessions. */
 function routeCodex(
   { env, route, notice }: Pick<Launching, "env" | "route" | "notice">,
@@ -56,7 +63,7 @@ function routeCodex(
   const layers = [managed, ...ownLayers];
   const chosen = findText(layers, "model_provider");
   const isOpenAi = !chosen || chosen.text === "openai";
-  const path = isOpenAi ? ["openai_base_url"] : ["model_providers", chosen.text, "base_url"];
+  const path = baseUrlPath(layers);
   const pinned = findText(layers, ...path);
   if (pinned?.source === managed.source) throw managedPin("codex", managed.source, path.join("."));
   const isDefined = isOpenAi || layers.some(({ values }) => valueAt(values, path.slice(0, 2)));
@@ -86,6 +93,8 @@ function serverEntry(server: ServerCommand): Fields {
 }
 
 const SCRIPTED = ["exec", "e", "review"];
+/** Its other ways to call a model. The empty word is its full-screen interface. */
+const INTERACTIVE = ["", "resume", "fork", "mcp-server", "app-server"];
 /** What Codex calls the place of a hook that is given with `-c`. */
 const OVERRIDES_FILE = "/<session-flags>/config.toml";
 
@@ -195,6 +204,15 @@ export const codex: Profile = {
       overrides.push(...hookOverrides());
     const env = path.length === 1 ? { [OPENAI.variable]: value } : {};
     return { args: [...overrides.flatMap((override) => ["-c", override]), ...rest], env };
+  },
+
+  findBypass({ args, env, isProxy, isBelowItself }) {
+    const word = firstWord(codex.commandLine, args);
+    const isHelper = isBelowItself || args.some((arg) => /^(--codex-run-as|generate-|daemon$)/.test(arg));
+    if (!SCRIPTED.includes(word) && (isHelper || !INTERACTIVE.includes(word))) return undefined;
+    const layers = readConfigLayers({ args, env }, takeOption(args, "-c", "--config").values);
+    const url = findText(layers, ...baseUrlPath(layers))?.text ?? "";
+    return isProxy(url) || listenerPrefixIn(url) ? undefined : "it takes its base URL from no variable";
   },
 
   pins(enabling) {

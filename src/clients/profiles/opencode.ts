@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { type Environment, userHome } from "../../core/environment.ts";
@@ -91,6 +91,8 @@ function serverSettings({ command, args, env }: ServerCommand, layers: Layer[]):
   return [entry, permission];
 }
 
+const asPlugin = (script: string): string => `${script}\nexport const caveman = async () => ({});\n`;
+
 /**
  * The relay covers the providers that no base URL moves. But any plugin makes opencode wait until it has installed its
  * plugin library, over a minute when offline, so without that library the relay is added only for such a provider.
@@ -101,8 +103,35 @@ function relayPlugin(run: Launching, providers: string[], routed: Setting[]): st
   if (!allRouted && findOption(run.args, "--pure")) {
     throw refuse("--pure switches off the plugin that diverts them", "Leave out --pure.");
   }
-  const script = `${run.relayScript()}\nexport const caveman = async () => ({});\n`;
-  return [pathToFileURL(run.scratchFile("caveman.mjs", script)).href];
+  return [pathToFileURL(run.scratchFile("caveman.mjs", asPlugin(run.relayScript()))).href];
+}
+
+const CAP_FILE = "the-cap-cannot-hold-with-plugins-off";
+const isCapPlugin = (entry: unknown): boolean => `${entry}`.includes(CAP_FILE);
+const inlineConfig = (env: Environment): Fields => json.parse(env[INLINE] ?? "", INLINE);
+
+/**
+ * The variable that gives the relay to an opencode that misses its launcher. It names the plugin through a file whose own
+ * name ends in OPENCODE_PURE, so with plugins off there is no such file, and opencode does not start.
+ */
+export function withCapPlugin(env: Environment, scratch: string, relayScript: string): Environment {
+  const plugin = join(scratch, "caveman-cap.mjs");
+  if (!existsSync(plugin)) {
+    for (const off of ["", "0", "false"])
+      writeFileSync(join(scratch, `${CAP_FILE}-${off}`), pathToFileURL(plugin).href);
+    writeFileSync(plugin, asPlugin(relayScript), { mode: 0o600 });
+  }
+  const own = inlineConfig(env);
+  const entry = `{file:${join(scratch, CAP_FILE)}-{env:OPENCODE_PURE}}`;
+  return { [INLINE]: JSON.stringify({ ...own, plugin: [own.plugin ?? [], entry].flat() }) };
+}
+
+export function withoutCapPlugin(env: Environment): Environment {
+  if (!isCapPlugin(env[INLINE])) return {};
+  const { plugin, ...rest } = inlineConfig(env);
+  const own = [plugin ?? []].flat().filter((entry) => !isCapPlugin(entry));
+  const config = own.length > 0 ? { ...rest, plugin: own } : rest;
+  return { [INLINE]: Object.keys(config).length > 0 ? JSON.stringify(config) : undefined };
 }
 
 /**
@@ -162,7 +191,7 @@ export const opencode: Profile = {
   },
 
   launch(run) {
-    const own = { source: INLINE, values: json.parse(run.env[INLINE] ?? "", INLINE) };
+    const own = { source: INLINE, values: inlineConfig(run.env) };
     const layers = [own, ...configFiles(run).map((file) => readLayer(file))];
     const model = lastValue(run.args, "-m", "--model") ?? findText(layers, "model")?.text ?? "";
     if (CLOUD_MODEL.test(model))
@@ -178,6 +207,9 @@ export const opencode: Profile = {
     const config = merge(own.values, ...settings.map(({ path, value }) => nest(path, value) as Fields), { plugin });
     return { args: run.args, env: { [INLINE]: JSON.stringify(config) } };
   },
+
+  findBypass: ({ env, isBelowItself }) =>
+    isBelowItself || isCapPlugin(env[INLINE]) ? undefined : `it has an ${INLINE} of its own, or none`,
 
   usesTls: () => true,
 

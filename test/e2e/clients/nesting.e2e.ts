@@ -156,3 +156,103 @@ test("under a cap, Claude Code started by its path runs unless its settings woul
   expect(pinned.exitCode).not.toBe(0);
   expect(free).toMatchObject({ exitCode: 0, stderr: expect.stringMatching(/Spent .* in 1 call/) });
 });
+
+const OPENCODE = AGENTS.opencode;
+const STOPPED = "was stopped, because the cap could not hold";
+
+/** Each agent's whole command, in a form that no launcher sees. */
+const UNROUTABLE = {
+  "Codex's native binary": [CODEX, [binaryOf(CODEX), ...CODEX.ask("Hello").slice(1)]],
+  "claude --bare": [CLAUDE, [pathOf(CLAUDE), ...CLAUDE.ask("Hello").slice(1), "--bare"]],
+  "opencode with inline config": [
+    OPENCODE,
+    ["env", "OPENCODE_CONFIG_CONTENT={}", pathOf(OPENCODE), ...OPENCODE.ask("Hello").slice(1)],
+  ],
+};
+
+/** Runs `command` under a cap: from a script, or as the first tool call of an agent that has a provider of its own. */
+async function runBelow(starter, user, command: string[], cap = "5") {
+  if (!starter) return user.run(["wrap", "--max-cost", cap, "--", ...BY_PATH, ...command]);
+  user.write("start.sh", `${command.map((word) => `'${word}'`).join(" ")} </dev/null`);
+  using own = startSimulator({
+    respond: (prompt) => (resultsIn(prompt).length ? "Done." : { toolCalls: [starter.shell("sh start.sh")] }),
+  });
+  const [name, ...args] = starter.ask("Delegate it.");
+  const upstream =
+    starter === CLAUDE
+      ? ["--settings", JSON.stringify({ env: { ANTHROPIC_BASE_URL: own.url } })]
+      : ["-c", `openai_base_url=${own.url}/v1`];
+  return await user.run(["wrap", "--max-cost", cap, name, ...args, ...upstream], { env: starter.env });
+}
+
+for (const [name, [agent, command]] of Object.entries(UNROUTABLE)) {
+  test.each([
+    ["a script", undefined],
+    ["Claude Code", CLAUDE],
+    ["Codex", CODEX],
+  ])(`under a cap, ${name} is stopped before its first call when %s starts it by its path`, async (_, starter) => {
+    using provider = startSimulator();
+    using user = userOf(agent, provider.url);
+    if (starter === CODEX) CODEX.setUp(user, provider.url);
+
+    const { stderr } = await runBelow(starter, user, command);
+
+    expect(provider.requests).toEqual([]);
+    expect(stderr).toContain(`${agent.id} ${STOPPED}`);
+  });
+}
+
+test("under a cap, what calls no model runs by its path, and so does an agent that follows the variables", async () => {
+  using provider = startSimulator();
+  using user = userOf(CODEX, provider.url);
+  const script =
+    '"$0" features list && "$0" exec --help && "$1" -p Hello --bare && caveman inspect codex && caveman wrap "$0" exec --skip-git-repo-check Hello';
+  const env = { ...CLAUDE.env, ANTHROPIC_BASE_URL: provider.url, PATH: `${dirname(caveman)}:${PATH}` };
+
+  const wrap = await user.run(["wrap", "--max-cost", "9", "--", "sh", "-c", script, binaryOf(CODEX), pathOf(CLAUDE)], {
+    env,
+  });
+
+  expect([wrap.exitCode, provider.requests.length]).toEqual([0, 2]);
+  expect(wrap.stderr).not.toContain(STOPPED);
+});
+
+/** Offline, an opencode with a plugin would retry the download of its plugin library for a minute. */
+function opencodeUser(url: string) {
+  const user = userOf(OPENCODE, url);
+  user.write(`${user.home}/.config/opencode/.npmrc`, "fetch-retries=0\n");
+  return user;
+}
+const OPENCODE_BY_PATH = [pathOf(OPENCODE), ...OPENCODE.ask("Never stop.").slice(1)];
+
+test.each([
+  ["a script", undefined, false],
+  ["a script, while it is enabled", undefined, true],
+  ["Claude Code", CLAUDE, false],
+])(
+  "a cap holds on an opencode with a base URL of its own that is started by its path by %s",
+  async (_, starter, isEnabled) => {
+    using provider = startSimulator(endless(OPENCODE));
+    using user = opencodeUser(provider.url);
+    if (isEnabled) await user.run(["enable", "opencode"]);
+
+    const { stderr } = await runBelow(starter, user, OPENCODE_BY_PATH, "1");
+
+    await user.run(["stop"]);
+    expect(stderr).toMatch(/Refused +\d+ call/);
+    expect(billOf(provider.requests)).toBeWithin(0.1, 1);
+    expect(new Set(provider.requests.map(({ path }) => path))).toEqual(new Set(["/v1/messages"]));
+  },
+);
+
+test("under a cap, opencode with plugins off does not start by its path, and does by its name", async () => {
+  using provider = startSimulator();
+  using user = opencodeUser(provider.url);
+
+  const byPath = await runBelow(undefined, user, [...OPENCODE_BY_PATH, "--pure"]);
+  expect(provider.requests).toEqual([]);
+  const byName = await runBelow(undefined, user, [...OPENCODE.ask("Hello"), "--pure"]);
+
+  expect(byPath.stderr).toContain("the-cap-cannot-hold-with-plugins-off");
+  expect(byName).toMatchObject({ exitCode: 0, stderr: expect.stringMatching(/Spent .* in 1 call/) });
+});

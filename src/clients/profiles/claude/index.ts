@@ -4,7 +4,7 @@ import { findOption, lastValue, takeOption } from "../../command-line.ts";
 import { environmentLayer, envSection, type Layer, merge, readLayer } from "../../config/layers.ts";
 import { type Compaction, type Profile, SERVER_NAME } from "../../profile.ts";
 import { claudePins, holdForSessions, TOOL } from "./pins.ts";
-import { REMOTE_CONTROL, refuse, routeClaude } from "./routing.ts";
+import { findClaudeBypass, REMOTE_CONTROL, refuse, routeClaude } from "./routing.ts";
 import {
   claudeSettingsFile,
   claudeStateFile,
@@ -106,6 +106,7 @@ export const claude: Profile = {
     return { args: [...options, ...rest], env };
   },
 
+  findBypass: findClaudeBypass,
   usesTls: (env) => !findForeignCa(env),
   pins: claudePins,
   hold: holdForSessions,

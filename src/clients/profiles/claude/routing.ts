@@ -1,11 +1,12 @@
 // Which upstream Claude Code's settings choose, and the variables that put the proxy in its place.
 import { type Environment, exemptLoopback, OUTBOUND_PROXY_VARIABLES } from "../../../core/environment.ts";
 import { CLOUD_APIS, chosenCloud, findSwitch, routeCloud, settingsVariables } from "../../clouds.ts";
-import { environmentLayer, findText, type Layer, mergeVariables, readLayer } from "../../config/layers.ts";
-import { cannotRoute, type Launching, managedPin } from "../../profile.ts";
+import { findOption, lastValue } from "../../command-line.ts";
+import { environmentLayer, envSection, findText, type Layer, mergeVariables, readLayer } from "../../config/layers.ts";
+import { cannotRoute, type Launching, managedPin, type Running } from "../../profile.ts";
 import { listenerPrefixIn } from "../../routing/journal.ts";
 import { ANTHROPIC, routeApi } from "../../upstream.ts";
-import { managedFiles, settingsFiles, variablesIn } from "./settings.ts";
+import { givenSettings, managedFiles, settingsFiles, variablesIn } from "./settings.ts";
 
 export const BASE_URL_VARIABLES = [ANTHROPIC, ...CLOUD_APIS].map(({ variable }) => variable);
 const UNSUPPORTED_CLOUDS = {
@@ -56,11 +57,33 @@ export function routeClaude(routing: Pick<Launching, "env" | "route">, settings:
   };
 }
 
-/** For a hook, whose variables are Claude Code's: the settings file that sends its calls round Caveman, if one does. */
-export function findPinningFile(env: Environment, cwd: string): string | undefined {
+const NOT_POINTED = "nothing points it at the proxy";
+
+/** A base URL in the environment is left alone: the command that set it may be a proxy in front of Caveman's. */
+export function findClaudeBypass({ args, env, cwd, isProxy }: Running): string | undefined {
+  const skipsHooks = findOption(args, "--bare", "--safe-mode") || env.CLAUDE_CODE_SIMPLE;
+  if (!skipsHooks && !findOption(args, "-p", "--print", "--input-format")) return undefined;
+  const given = givenSettings(lastValue(args, "--settings") ?? "{}", cwd);
+  const settings = [
+    ...managedFiles().map(variablesIn),
+    envSection(given),
+    ...settingsFiles({ args, env, cwd }).map(variablesIn),
+  ];
+  const { variable } = chosenCloud([...settings, environmentLayer(env)]) ?? ANTHROPIC;
+  const pinned = findText(settings, variable);
+  if (!pinned) return env[variable] ? undefined : NOT_POINTED;
+  // The listener hands a session its calls, once a hook has said which session they belong to.
+  const isRouted = isProxy(pinned.text) || (!skipsHooks && listenerPrefixIn(pinned.text));
+  return isRouted ? undefined : `${pinned.source} sets its base URL`;
+}
+
+/** The same for a hook, which has the variables in force but not the arguments. */
+export function findBypassInHook(env: Environment, cwd: string): string | undefined {
   const { variable } = chosenCloud([environmentLayer(env)]) ?? ANTHROPIC;
   const url = env[variable];
-  if (!url || listenerPrefixIn(url)) return undefined;
+  if (!url) return NOT_POINTED;
+  if (listenerPrefixIn(url)) return undefined;
   const layers = [...managedFiles(), ...settingsFiles({ args: [], env, cwd })].map(variablesIn);
-  return layers.find(({ values }) => values[variable] === url)?.source;
+  const pinned = layers.find(({ values }) => values[variable] === url);
+  return pinned && `${pinned.source} sets its base URL`;
 }
