@@ -30,7 +30,12 @@ main() {
     *) name=caveman ;;
   esac
 
+  command -v curl >/dev/null || fail "curl is needed to download Caveman. Install it, and run this again."
+  # A ~ in quotes, or in a CI setting, arrives as it was typed.
+  case "$folder" in \~/*) folder=$HOME/${folder#??} ;; esac
   mkdir -p "$folder" || fail "cannot make $folder. Set CAVEMAN_INSTALL_DIR to a folder of your own."
+  folder=$(CDPATH='' cd "$folder" && pwd)
+  [ ! -d "$folder/$name" ] || fail "$folder/$name is a folder. Move it, or set CAVEMAN_INSTALL_DIR to another place."
   # Beside the target, so that the last step is one rename and a running Caveman is not disturbed.
   work=$(mktemp -d "$folder/.caveman.XXXXXX") || fail "cannot write to $folder. Set CAVEMAN_INSTALL_DIR to a folder of your own."
   trap 'rm -rf "$work"' EXIT
@@ -39,17 +44,21 @@ main() {
   curl -fsSL "${url%/}/$file" -o "$work/$name" || fail "cannot download $file. Check the address and the network."
 
   expected=$(awk -v file="$file" '$2 == file { print $1 }' "$work/sums")
+  [ -n "$expected" ] || fail "SHA256SUMS does not list $file, so nothing was installed. Check the address."
   if command -v sha256sum >/dev/null; then actual=$(sha256sum <"$work/$name"); else actual=$(shasum -a 256 <"$work/$name"); fi
   [ "$expected" = "${actual%% *}" ] || fail "$file does not match its checksum, so nothing was installed. Try again."
 
   chmod 755 "$work/$name"
   version=$("$work/$name" --version) || fail "$file does not run on this system, so nothing was installed."
   mv -f "$work/$name" "$folder/$name"
-  echo "Installed Caveman $version as $folder/$name. Try: caveman demo"
-  case ":$PATH:" in
-    *":$folder:"*) ;;
-    *) echo "$folder is not on your PATH. Add it in your shell's profile." ;;
-  esac
+  echo "Installed Caveman $version as $folder/$name."
+  found=$(command -v "$name" || true)
+  # shellcheck disable=SC3013 # -ef is POSIX since 2024, and every sh had it long before.
+  if ! [ "$found" -ef "$folder/$name" ]; then
+    echo "Typing caveman finds ${found:-nothing}. Add this line to your shell's profile, and open a new terminal:"
+    echo "  export PATH=\"$folder:\$PATH\""
+  fi
+  echo "Try: caveman demo"
 }
 
 main

@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import { chmodSync, readdirSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { root } from "../scripts/compile.ts";
 import { machine } from "./support/machine.ts";
 import { serve } from "./support/proxy.ts";
@@ -44,7 +44,7 @@ test.each([
 
 test.each([
   ["a changed file", "Linux", { "caveman-linux-x64": program("other") }, "does not match its checksum"],
-  ["a missing checksum", "Linux", { SHA256SUMS: "" }, "does not match its checksum"],
+  ["a missing checksum", "Linux", { SHA256SUMS: "" }, "does not list caveman-linux-x64"],
   ["a missing file", "Linux", { "caveman-linux-x64": null }, "cannot download caveman-linux-x64"],
   ["an unknown system", "FreeBSD", {}, "no build for FreeBSD"],
 ])("%s is an error, and the earlier install stays", async (_, system, served, said) => {
@@ -53,4 +53,39 @@ test.each([
     exitCode: 1,
     installed: "earlier",
   });
+});
+
+/** Runs the script as it is, with the folder as the user typed it and `first` at the start of the PATH. */
+async function installInto(user, folder: string, first = "") {
+  using release = serve(({ url }) => {
+    const file = new URL(url).pathname.slice(1);
+    return new Response(file === "SHA256SUMS" ? SUMS : program(file));
+  });
+  const env = { HOME: user.home, PATH: `${first}:/usr/bin:/bin`, CAVEMAN_DOWNLOAD_URL: release.url };
+  const child = Bun.spawn(["sh", join(root, "scripts/install.sh")], {
+    cwd: user.project,
+    env: { ...env, CAVEMAN_INSTALL_DIR: folder },
+    stderr: "pipe",
+  });
+  return (await child.stdout.text()) + (await child.stderr.text());
+}
+
+test("it gives the line for the PATH only when typing caveman would not start the new file", async () => {
+  using user = machine();
+  const bin = join(user.home, "bin");
+  const line = `export PATH="${bin}:$PATH"`;
+  const older = user.write("older/caveman", program("older"));
+  chmodSync(older, 0o755);
+
+  expect(await installInto(user, "~/bin")).toContain(line);
+  expect(await installInto(user, `${bin}/`, bin)).not.toContain("PATH");
+  expect(await installInto(user, bin, `${dirname(older)}:${bin}`)).toContain(`finds ${older}`);
+});
+
+test("a folder in the executable's place is an error, and gets nothing put in it", async () => {
+  using user = machine();
+  const own = user.write("caveman/README.md", "A clone.");
+
+  expect(await installInto(user, ".")).toContain("caveman is a folder");
+  expect(readdirSync(dirname(own))).toEqual(["README.md"]);
 });
