@@ -1,8 +1,9 @@
 import { readFileSync, renameSync } from "node:fs";
 import * as z from "zod";
 import { CavemanError, errorMessage } from "../../core/error.ts";
-import { parseJson } from "../../core/fields.ts";
-import { counted } from "../../core/numbers.ts";
+import { isFields, ownEntry } from "../../core/fields.ts";
+import { counted, DAY_MS } from "../../core/numbers.ts";
+import { parseJsonc } from "../../core/settings.ts";
 import { BUILT_IN_DATE, loadCatalog, updatedCatalogPath } from "../../pricing/catalog.ts";
 import type { CatalogFile } from "../../pricing/model.ts";
 import { printable } from "../../report/table.ts";
@@ -12,6 +13,8 @@ import { writeHomeFile } from "../reports.ts";
 
 const MAX_BYTES = 32 * 1024 * 1024;
 const TIMEOUT_MS = 60_000;
+/** How far this machine's clock may be behind. */
+const CLOCK_SLACK_MS = 7 * DAY_MS;
 
 const amount = z.number().nonnegative();
 const optional = amount.optional();
@@ -73,18 +76,29 @@ async function readSource(source: string): Promise<Uint8Array> {
   return Buffer.concat(chunks);
 }
 
+/** Throws what is wrong with it, as the end of a sentence. */
+function checkCatalog(value: unknown): CatalogFile {
+  if (!isFields(value) || !isFields(value.models) || Object.keys(value.models).length === 0)
+    throw new Error("it lists no models");
+  const { data, error } = catalogSchema.safeParse(value);
+  if (!data) throw new Error(`${error.issues[0]?.path.join(".")}: ${error.issues[0]?.message}`);
+  // A mistyped year would outrank every later update, and every later release.
+  if (Date.parse(data.date) > Date.now() + CLOCK_SLACK_MS) throw new Error(`its date, ${data.date}, is in the future`);
+  for (const [alias, model] of Object.entries(data.aliases))
+    if (!ownEntry(data.models, model)) throw new Error(`${alias} is an alias of ${model}, which it does not list`);
+  return data;
+}
+
 async function readCatalog(source: string): Promise<CatalogFile> {
   try {
-    const { data, error } = catalogSchema.safeParse(parseJson(new TextDecoder().decode(await readSource(source))));
-    if (data) return data;
-    const [issue] = error.issues;
-    throw new Error(issue?.path.length ? `${issue.path.join(".")}: ${issue.message}` : "it is not a JSON object");
+    return checkCatalog(parseJsonc(new TextDecoder().decode(await readSource(source)), "it"));
   } catch (cause) {
     // A URL may hold a token.
     const shown = URL.parse(source)?.host || source;
+    const reason = errorMessage(cause).replaceAll(source, shown).replace(/\.$/, "");
     throw new CavemanError("catalog_unreadable", {
       kind: "usage",
-      message: printable(`No prices could be read from ${shown}: ${errorMessage(cause).replaceAll(source, shown)}.`),
+      message: printable(`No prices could be read from ${shown}: ${reason}.`),
       hint: "Give the path or the URL of a catalog.json, as each release has one. Your prices are unchanged.",
     });
   }
@@ -103,5 +117,6 @@ export const catalogUpdateCommand: Command = defineCommand({
     renameSync(writeHomeFile(`catalog.${process.pid}.tmp`, JSON.stringify(catalog)), updatedCatalogPath());
     print(`Updated ${counted(Object.keys(catalog.models).length, "model")} to the prices of ${catalog.date}.`);
     print("Sessions that are running keep their prices. So does the listener, until `caveman stop`.");
+    print(`To go back to the built-in prices, delete ${updatedCatalogPath()}.`);
   },
 });
