@@ -32,7 +32,7 @@ const isKnown = ({ headline }: ComparedRun): boolean => headline.requests > 0 &&
 function reasonsNotCounted({ trial_id: id, headline, check_passed }: ComparedRun): string[] {
   if (headline.requests === 0) return [`${id} captured nothing.`];
   return [
-    headline.cost_is_floor && `The cost of ${id} is only a floor.`,
+    headline.cost_is_floor && `The cost of ${id} is not fully known.`,
     headline.subscription_requests > 0 && `${id} ran on a subscription, which is not billed by the token.`,
     headline.unknown_payer_requests > 0 && `The log of ${id} does not say whether it was billed by the token.`,
     check_passed === false && `The check of ${id} failed.`,

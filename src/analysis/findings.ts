@@ -106,8 +106,9 @@ function listCaveats(
   const replayed = sum(forecasts, (forecast) => (forecast.id === "lean" ? forecast.requests : 0));
   return [
     unpriced.length > 0 &&
-      `The total is a floor: there is no price for ${unpriced.join(", ")}. Add one under "models" in config.json.`,
-    partial > 0 && `The total is a floor: ${counted(partial, "request")} ended without full usage from the provider.`,
+      `The total may be too low: there is no price for ${unpriced.join(", ")}. Add one under "models" in config.json.`,
+    partial > 0 &&
+      `The total may be too low: ${counted(partial, "request")} ended without full usage from the provider.`,
     covered > 0 &&
       `A subscription covered ${counted(covered, "request")}, at no charge per call. Their dollar figures are API-equivalent prices, not a bill.`,
     unsaid > 0 &&
@@ -116,7 +117,7 @@ function listCaveats(
     `Dollars are provider-reported tokens at catalog prices of ${catalogDate}, not an invoice.`,
     "How a call's cost splits among its parts is inferred from local token estimates, scaled to the provider's count.",
     moves.length > 0 &&
-      "Moves come from a replay without the model. They give a modelled share of cost, not dollars saved, and say nothing of how well the task would have gone.",
+      "Moves come from a replay without the model. They are forecasts, not dollars saved, and say nothing of how well the task would have gone.",
     replayed === 0 &&
       replayable > 0 &&
       "The optimizer was not replayed: the requests' text was never stored, has expired or was purged.",

@@ -70,7 +70,7 @@ const LEARNINGS_SCOPE: MemoryScope = { tenant: "local", agent: "caveman", namesp
 const LEARNINGS_KEPT_MS = 90 * DAY_MS;
 
 const NO_SESSIONS =
-  "There are no Claude Code, Codex or Caveman sessions in this window. Widen it with --since, or set CLAUDE_CONFIG_DIR or CODEX_HOME if the history is elsewhere.";
+  "No session of a coding agent or of Caveman was found. If you gave --since, widen it. If your history is elsewhere, set the agent's own variable, such as CLAUDE_CONFIG_DIR or CODEX_HOME.";
 
 /** Why a session has no figures. A zero would read as a measurement. */
 function explainEmptySession({ agent, exitCode }: Session, calls: Iterable<CallRecord>, refused: number): string {
@@ -85,7 +85,7 @@ function explainEmptySession({ agent, exitCode }: Session, calls: Iterable<CallR
   ].filter((reason) => reason !== false);
   if (reasons.length > 0) return reasons.join(" ");
   const ending = exitCode ? `${agent} exited with code ${exitCode} before` : `${agent} ended without`;
-  return `${ending} sending a model request through Caveman. Either it made none, or it ignores the base-URL variables: its own config may name a URL, or it may use Bedrock or Vertex.`;
+  return `${ending} sending a model request through Caveman. Either it made none, or it ignores the base URL variables, as a program does whose own settings name an address.`;
 }
 
 export function trialReport(workspace: Workspace, session: Session): TrialReport {

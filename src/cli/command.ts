@@ -18,6 +18,8 @@ export type Command<Args extends ArgsDef = ArgsDef> = {
    */
   child?: string;
   subcommands?: Record<string, CommandLoader>;
+  /** What the shell offers for the first argument. */
+  choices?: readonly string[];
   /** Returns the exit code; nothing means 0. A thrown `CavemanError` is printed and sets the code by its kind. */
   // biome-ignore lint/suspicious/noConfusingVoidType: most commands return nothing
   run(args: ParsedArgs<Args>, childCommand: string[]): number | void | Promise<number | void>;

@@ -15,7 +15,12 @@ _caveman() {
   local -a offered=(\${(f)"$(caveman __complete -- "\${(@)words[2,CURRENT]}" 2>/dev/null)"})
   if (( $#offered )); then compadd -a offered; else _files; fi
 }
-if [[ $funcstack[1] == _caveman ]]; then _caveman; else compdef _caveman caveman; fi`,
+if [[ $funcstack[1] == _caveman ]]; then
+  _caveman
+else
+  (( $+functions[compdef] )) || { autoload -Uz compinit && compinit -i; }
+  compdef _caveman caveman
+fi`,
   fish: `function __caveman_complete
   set -l current (commandline -ct)
   caveman __complete -- (commandline -opc)[2..] "$current" 2>/dev/null
@@ -41,9 +46,8 @@ async function offer(command: Command, typed: string[], current: string): Promis
     return ["--help", ...options.map(([name, arg]) => ("negativeDescription" in arg ? `--no-${name}` : `--${name}`))];
   }
   if (words.length > 0) return [];
-  const needsDashes = command.child?.startsWith("--") && !typed.includes("--");
-  if (command.child ? !needsDashes : command.args.agent?.type === "positional") return listAgents();
-  if ("shell" in command.args) return Object.keys(SCRIPTS);
+  if (command.choices) return [...command.choices];
+  if (command.child && (!command.child.startsWith("--") || typed.includes("--"))) return listAgents();
   return typed.length === 0 ? Object.keys(command.subcommands ?? {}) : [];
 }
 
@@ -56,8 +60,9 @@ export function createCompleteCommand(commands: Record<string, CommandLoader>): 
     child: "-- WORDS…",
     async run(_, words) {
       const current = words.at(-1) ?? "";
-      const caveman = { description: "", examples: [], args: {}, subcommands: commands, run() {} };
-      const offered = await offer(caveman, words.slice(0, -1), current);
+      const args = { version: { type: "boolean" } } as const;
+      const caveman = { description: "", examples: [], args, subcommands: commands, run() {} };
+      const offered = await offer(caveman, words.slice(words[0] === "help" ? 1 : 0, -1), current);
       for (const word of offered) if (word.startsWith(current)) print(word);
     },
   });
@@ -70,6 +75,7 @@ export const completionsCommand: Command = defineCommand({
     `echo 'eval "$(caveman completions zsh)"' >> ~/.zshrc`,
     "caveman completions fish > ~/.config/fish/completions/caveman.fish",
   ],
+  choices: Object.keys(SCRIPTS),
   args: { shell: { type: "positional", description: "bash, zsh or fish" } },
   run({ shell }) {
     const script = ownEntry(SCRIPTS, shell);

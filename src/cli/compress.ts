@@ -40,7 +40,11 @@ export const compressCommand: Command = defineCommand({
   examples: ["npm test 2>&1 | caveman compress", "caveman compress server.log"],
   args: {
     file: { type: "positional", required: false, description: "The file to read; standard input by default" },
-    "max-chars": { type: "string", valueHint: "N", description: "Aim for a view this short; failures stay regardless" },
+    "max-chars": {
+      type: "string",
+      valueHint: "N",
+      description: "Aim for a view this short. Lines that report failures always stay",
+    },
     json: JSON_OPTION,
   },
   async run(args) {

@@ -13,23 +13,23 @@ export const COMMAND_GROUPS: Record<string, Record<string, Listing>> = {
     demo: { summary: "Take an offline tour on a simulated session", load: async () => (await import("./demo/index.ts")).demoCommand },
     trial: { summary: "Record one agent session and report what it cost", load: async () => (await import("./sessions/trial.ts")).trialCommand },
     usage: { summary: "Show spend by day, project, branch, agent, model and more", load: async () => (await import("./spending/usage.ts")).usageCommand },
-    savings: { summary: "Show what Caveman has saved, by lever", load: async () => (await import("./spending/savings.ts")).savingsCommand },
+    savings: { summary: "Show what Caveman has saved, and how", load: async () => (await import("./spending/savings.ts")).savingsCommand },
     learn: { summary: "Rank what your past sessions spent most on, with fixes", load: async () => (await import("./spending/history.ts")).learnCommand },
     inspect: { summary: "Itemise what every call of an agent starts with", load: async () => (await import("./spending/inspect.ts")).inspectCommand },
   },
   "Cut and cap": {
-    wrap: { summary: "Run a coding agent optimized, under an optional cap", load: async () => (await import("./sessions/wrap.ts")).wrapCommand },
+    wrap: { summary: "Run a coding agent for less, under an optional cap", load: async () => (await import("./sessions/wrap.ts")).wrapCommand },
     budget: { summary: "Set and show limits that all your sessions share", load: async () => (await import("./spending/budget.ts")).budgetCommand },
     apply: { summary: "Make a change that learn suggests, or undo it", load: async () => (await import("./apply/index.ts")).applyMoveCommand },
     enable: { summary: "Route an agent through Caveman from now on", load: async () => (await import("./listener/routing.ts")).enableCommand },
     disable: { summary: "Undo enable", load: async () => (await import("./listener/routing.ts")).disableCommand },
-    start: { summary: "Start the listener that enabled agents use", load: async () => (await import("./listener/start.ts")).startCommand },
-    stop: { summary: "Stop it", load: async () => (await import("./listener/routing.ts")).stopCommand },
+    start: { summary: "Start the listener, a background proxy for enabled agents", load: async () => (await import("./listener/start.ts")).startCommand },
+    stop: { summary: "Stop that listener", load: async () => (await import("./listener/routing.ts")).stopCommand },
     status: { summary: "Show running sessions, the listener and enabled agents", load: async () => (await import("./live/status.ts")).statusCommand },
     statusline: { summary: "Print one line of spend and limits, for a status bar", load: async () => (await import("./live/statusline.ts")).statuslineCommand },
     compress: { summary: "Print a short, recoverable view of a file or a pipe", load: async () => (await import("./compress.ts")).compressCommand },
     retrieve: { summary: "Print the exact original behind a handle", load: async () => (await import("./retrieve.ts")).retrieveCommand },
-    mcp: { summary: "Serve the retrieve tool over stdio", load: async () => (await import("./mcp.ts")).mcpCommand },
+    mcp: { summary: "Serve the retrieve tool to an MCP client", load: async () => (await import("./mcp.ts")).mcpCommand },
   },
   "Build your own agent": {
     init: { summary: "Write a working agent with an eval", load: async () => (await import("./agent/init.ts")).initCommand },
@@ -39,8 +39,8 @@ export const COMMAND_GROUPS: Record<string, Record<string, Listing>> = {
     check: { summary: "Say whether that lock still matches", load: async () => (await import("./agent/build.ts")).checkCommand },
   },
   "Maintain": {
-    doctor: { summary: "Check readiness, with no model request", load: async () => (await import("./doctor.ts")).doctorCommand },
-    catalog: { summary: "Show model prices and their date", load: async () => (await import("./catalog/index.ts")).catalogCommand },
+    doctor: { summary: "Check that everything is ready to run", load: async () => (await import("./doctor.ts")).doctorCommand },
+    catalog: { summary: "Show model prices, or take newer ones", load: async () => (await import("./catalog/index.ts")).catalogCommand },
     completions: { summary: "Print a completion script for bash, zsh or fish", load: async () => (await import("./completions.ts")).completionsCommand },
     purge: { summary: "Delete stored text, or everything", load: async () => (await import("./purge.ts")).purgeCommand },
   },
@@ -74,7 +74,7 @@ function mainHelp(): string {
   );
   return [
     `caveman ${VERSION}: see what AI agents spend, cap it, and cut it.`,
-    "Try `caveman demo`, or `caveman trial -- codex` and then `caveman trial report --html`.",
+    "Try `caveman demo` for a tour, `caveman learn` on your past sessions, or `caveman trial -- codex` on a new one.",
     ...groups,
     "Run `caveman COMMAND --help` for a command's options.",
   ].join("\n\n");

@@ -22,7 +22,7 @@ export const MAX_QUOTA_OPTION = {
 export const SETTINGS_OPTION = {
   type: "string",
   valueHint: "FILE",
-  description: "Settings to lay over config.json for this run, such as a promoted candidate",
+  description: "A file of settings that override config.json for this session",
 } as const;
 
 export const NEW_ID_OPTION = {

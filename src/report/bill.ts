@@ -93,7 +93,7 @@ export function billText(result: RunResult): string {
     receipt.max !== null &&
       `Cap: ${formatUsd(receipt.max)}${overspent > 0 ? `, passed by ${formatUsd(overspent)}` : ""}.`,
     receipt.spent > totals.cost_usd + 1e-9 &&
-      `${formatUsd(receipt.spent)} of it is used, as unknown usage is taken at its worst.`,
+      `${formatUsd(receipt.spent)} of it is used, because a call with unknown usage counts as the most that it can have cost.`,
     limits.length > 0 && `The cap limited output to ${formatCount(Math.min(...limits))} tokens.`,
     `Run mode: ${mode}${unlocked ? "" : ", locked plan"}.`,
   ];

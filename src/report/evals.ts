@@ -144,8 +144,9 @@ export function candidatesText(candidates: PlanCandidate[]): string {
   const header = ["Candidate", "Runs", "Spent", "Input/task", "Warm/1,000", "Replay/1,000", "Verdict"];
   return `${table([header, ...candidates.map(candidateRow)], { right: [1, 2, 3, 4, 5] })}
 
-Each candidate adds one change to the last that was accepted. Warm is the cost of 1,000 tasks, from the provider's counts in
-runs 2 to ${ROUNDS}. Replay (~, inferred) is their input cost when the prefix is cached and each question is new.`;
+Each candidate adds one change to the last that was accepted, and must be cheaper than that one. A pruned one was not run.
+Warm is the cost of 1,000 tasks with a warm cache, from the provider's counts in runs 2 to ${ROUNDS}.
+Replay (~, inferred) is their input cost when the fixed text is cached and each question is new.`;
 }
 
 /** What was locked, when the baseline passed. */

@@ -58,7 +58,7 @@ function notesOn({ totals }: UsageReport, priceDate: string): string[] {
       `${counted(subscription_requests, "request")} ran on a subscription. API-equivalent is their price with a key.`,
     unpriced_models.length > 0 &&
       `No price, or none for the service tier used: ${unpriced_models.join(", ")}. Add one under "models" in config.json.`,
-    incomplete > 0 && `${counted(incomplete, "request")} left no final token count, so their cost is a floor.`,
+    incomplete > 0 && `${counted(incomplete, "request")} left no final token count, so their cost may be too low.`,
   ].filter((note) => note !== false);
 }
 

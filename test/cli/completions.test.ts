@@ -11,6 +11,12 @@ test.each([
   ["wrap --max-c", ["--max-cost"]],
   ["wrap claude --m", []],
   ["enable ge", ["gemini"]],
+  ["enable p", []],
+  ["inspect ", ["claude", "codex"]],
+  ["apply --yes comp", ["compact-earlier", "compress"]],
+  ["completions z", ["zsh"]],
+  ["help bud", ["budget"]],
+  ["--v", ["--version"]],
   ["usage --by mo", ["model", "month"]],
   ["eval --no", ["--no-cap"]],
   ["run ", []],
@@ -26,7 +32,7 @@ test.each([
 /** What each shell needs to read before it completes, typed at its prompt. */
 const SHELLS = {
   bash: [["bash", "--norc", "-i"], 'eval "$(caveman completions bash)"'],
-  zsh: [["zsh", "-fi"], 'autoload compinit; compinit -u -D; eval "$(caveman completions zsh)"'],
+  zsh: [["zsh", "-fi"], 'eval "$(caveman completions zsh)"'],
   fish: [["fish", "--no-config", "-i"], "caveman completions fish | source"],
 } as const;
 

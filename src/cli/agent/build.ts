@@ -52,7 +52,7 @@ export const buildCommand: Command = defineCommand({
     ];
     checkKept(agent, keep);
     if (!suite.approved.some(({ required }) => required)) {
-      throw usageError("caveman build", "Every approved eval is optional, so nothing would hold a plan to account.");
+      throw usageError("caveman build", "Every approved eval is optional, so no plan could ever fail.");
     }
 
     return withEvalSession(loaded, args, capUsd, async (bench) => {
@@ -65,7 +65,8 @@ export const buildCommand: Command = defineCommand({
         `This build spends at most ${formatUsd(capUsd)} (--max-cost). Each candidate runs ${evals} up to ${ROUNDS} times.`,
       );
       const held = findHeldBySafety(agent).join(", ");
-      if (held) log.info(`Optional, but always sent, because loading on demand needs safety S3: ${held}.`);
+      if (held)
+        log.info(`These optional contexts are always sent, because loading on demand needs safety S3: ${held}.`);
 
       const { baseline, best, candidates } = await search(bench, suite.approved, {
         plan: declaredPlan(agent, declared[0]),
@@ -107,7 +108,7 @@ export const buildCommand: Command = defineCommand({
 });
 
 export const checkCommand: Command = defineCommand({
-  description: "Say whether an agent's lock still matches, and name what drifted. Makes no model call.",
+  description: "Say whether an agent's lock still matches, and name what has changed. It makes no model call.",
   examples: ["caveman check agent.ts"],
   args: {
     file: FILE_ARGUMENT,

@@ -29,7 +29,7 @@ export const EVAL_OPTIONS = {
   "max-cost": { ...MAX_COST_OPTION, description: `${MAX_COST_OPTION.description} (default: ${DEFAULT_CAP_USD})` },
   concurrency: { type: "string", valueHint: "N", default: "4", description: "How many runs go at once" },
   timeout: { type: "string", valueHint: "SECONDS", default: "300", description: "How long one run may take" },
-  "allow-effects": { type: "boolean", description: "Really run write and external tools" },
+  "allow-effects": { type: "boolean", description: "Run write and external tools that have no mock" },
   json: JSON_OPTION,
 } as const;
 
@@ -116,7 +116,7 @@ function writeReport(path: string, xml: string): void {
 }
 
 export const evalCommand: Command = defineCommand({
-  description: "Run an agent's approved evals under a spend cap. Exits with 1 when one fails, and 3 at the cap.",
+  description: "Run an agent's approved evals under a spend cap. It exits with 1 when one fails, and 3 at the cap.",
   examples: ["caveman eval agent.ts", "caveman eval agent.ts --repeat 5 --filter refund --junit evals.xml"],
   args: {
     file: FILE_ARGUMENT,

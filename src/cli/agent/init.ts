@@ -120,7 +120,7 @@ function listing(names: string[]): string[] {
 function nextSteps(folder: string, question: string): string {
   const file = shellLine([join(folder, "agent.ts")]);
   return `
-Set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, here or in a .env beside the agent. Then:
+Set one of ANTHROPIC_API_KEY, OPENAI_API_KEY and GEMINI_API_KEY, in your shell or in a .env beside the agent. Then:
   caveman run ${file} "${question}"
   caveman eval ${file}
   caveman build ${file}`;

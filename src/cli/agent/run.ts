@@ -45,7 +45,11 @@ export const runCommand: Command = defineCommand({
     input: { type: "positional", required: false, description: "The question or task; otherwise read from stdin" },
     attach: { type: "string", valueHint: "A,B", description: "Images, PDFs or text files to send with the input" },
     "max-cost": MAX_COST_OPTION,
-    model: { type: "string", valueHint: "PROVIDER/MODEL", description: "Use this model, and not the lock" },
+    model: {
+      type: "string",
+      valueHint: "PROVIDER/MODEL",
+      description: "Use this model, and ignore the plan that `build` locked",
+    },
     tenant: { type: "string", valueHint: "NAME", description: "Whose memories and stored text the agent sees" },
     context: { type: "string", valueHint: "JSON|FILE", description: "JSON for the tools; the model never sees it" },
     conversation: {
@@ -58,7 +62,7 @@ export const runCommand: Command = defineCommand({
     reason: { type: "string", valueHint: "TEXT", description: "Tell the model why they were denied" },
     resume: { type: "boolean", description: "Finish an input that was interrupted" },
     timeout: { type: "string", valueHint: "SECONDS", description: "Stop an answer that takes longer" },
-    "observe-only": { type: "boolean", description: "Send every tool result whole; still guarded and billed" },
+    "observe-only": { type: "boolean", description: "Send every tool result whole. Caps and budgets still hold" },
     json: JSON_OPTION,
   },
   async run(args) {

@@ -130,6 +130,7 @@ async function undo(id: string | undefined, agent: string | undefined): Promise<
 export const applyMoveCommand: Command = defineCommand({
   description: "Make one of the moves that `caveman learn` gives. It shows the edits and asks first.",
   examples: ["caveman apply drop-unused", "caveman apply long-cache --agent claude --yes", "caveman apply --undo"],
+  choices: MOVE_NAMES,
   args: {
     move: {
       type: "positional",

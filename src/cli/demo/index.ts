@@ -123,7 +123,7 @@ function savingsLines(savings: Savings): string[] {
 function narration({ report, engine, wrap, guard }: Tour, htmlPath: string): string {
   const say = (text: string): string => paragraph(text, "");
   const next = [
-    ["caveman learn", "what your past Claude Code and Codex sessions spent most on"],
+    ["caveman learn", "what your coding agents' past sessions spent most on"],
     ["caveman trial -- claude", "record one real session (or codex, gemini, opencode, any command)"],
     ["caveman wrap --max-cost 5 claude", "run it optimized, under a cap"],
   ];
@@ -161,7 +161,7 @@ function narration({ report, engine, wrap, guard }: Tour, htmlPath: string): str
 
 export const demoCommand: Command = defineCommand({
   description:
-    "Take a tour on a simulated session: the report, the Engine, wrap and the guard. It needs no key or network.",
+    "Take a tour on a simulated session: a report, a shortened result, a saving and a cap. It needs no key or network.",
   examples: ["caveman demo", "caveman demo --open"],
   args: { json: JSON_OPTION, open: { ...OPEN_OPTION, description: "Open the tour's HTML report in a browser" } },
   async run({ json, open }) {

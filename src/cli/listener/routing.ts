@@ -9,8 +9,10 @@ import { LEAN_OPTION } from "../options.ts";
 import { log, print } from "../output.ts";
 
 export const enableCommand: Command = defineCommand({
-  description: "Route an agent through Caveman's listener from now on, optimized, by editing its config files.",
+  description:
+    "Edit an agent's config files, so that from now on every session is optimized and recorded as under `wrap`.",
   examples: ["caveman enable claude", "caveman enable --lean codex"],
+  choices: ROUTABLE_AGENTS,
   args: { agent: { type: "positional", description: ROUTABLE_AGENTS.join(", ") }, lean: LEAN_OPTION },
   async run({ agent = "", lean }) {
     const { changed, notices } = await enable(agent, withLean(loadSettings(), lean), process.env);
@@ -24,6 +26,7 @@ export const enableCommand: Command = defineCommand({
 export const disableCommand: Command = defineCommand({
   description: "Undo the edits that `caveman enable` made to an agent's config files, and keep your own.",
   examples: ["caveman disable claude"],
+  choices: ROUTABLE_AGENTS,
   args: {
     agent: { type: "positional", description: ROUTABLE_AGENTS.join(", ") },
     now: { type: "boolean", description: "Undo every edit at once, even if that reroutes open sessions" },

@@ -72,7 +72,7 @@ export const trialListCommand: Command = defineCommand({
 });
 
 export const trialAnalyzeCommand: Command = defineCommand({
-  description: "Analyse a recorded trial at today's settings and print its plan as JSON.",
+  description: "Analyse a recorded trial at today's settings and print its report as JSON.",
   examples: ["caveman trial analyze --trial-id may-refactor"],
   args: { "trial-id": TRIAL_ID_OPTION, json: { ...JSON_OPTION, description: "Print JSON, as it does anyway" } },
   run({ "trial-id": id }) {
@@ -81,7 +81,7 @@ export const trialAnalyzeCommand: Command = defineCommand({
 });
 
 export const trialExportCommand: Command = defineCommand({
-  description: "Write a trial's plan and HTML report to a folder for sharing, and print its path.",
+  description: "Write a trial's report, as JSON and as HTML, to a folder for sharing, and print its path.",
   examples: ["caveman trial export --trial-id may-refactor"],
   args: { "trial-id": TRIAL_ID_OPTION, json: JSON_OPTION },
   async run({ "trial-id": id, json }) {
@@ -106,10 +106,10 @@ function chosenMove({ trial_id, moves }: TrialReport, id: string): Move {
 }
 
 export const trialPromoteCommand: Command = defineCommand({
-  description: "Write one move as a candidate settings file for `wrap --settings`. Live settings do not change.",
+  description: "Write one move as a file to try with `wrap --settings`. Your own settings do not change.",
   examples: ["caveman trial promote compress --trial-id may-refactor"],
   args: {
-    move: { type: "positional", required: true, description: "A move's optimizer_id, from the report" },
+    move: { type: "positional", required: true, description: "A move's name in the report, such as compress" },
     "trial-id": TRIAL_ID_OPTION,
     json: JSON_OPTION,
   },
@@ -139,8 +139,8 @@ export const trialCompareCommand: Command = defineCommand({
   description: "Set two runs of one task side by side. Dollars count as saved only if both passed their --check.",
   examples: ["caveman trial compare plain optimized"],
   args: {
-    a: { type: "positional", required: true, description: "The baseline's trial id" },
-    b: { type: "positional", required: true, description: "The candidate's trial id" },
+    a: { type: "positional", required: true, description: "The id of the trial without the change" },
+    b: { type: "positional", required: true, description: "The id of the trial with it" },
     json: JSON_OPTION,
   },
   run({ a, b, json }) {

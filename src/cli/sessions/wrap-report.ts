@@ -111,7 +111,7 @@ function markdownSummary(report: WrapReport, cut: number): string {
     ...report.quota.map((quota) => [`Quota, ${quota.window}`, quotaPhrase(quota)]),
     report.savings && ["Saved", `${savingPhrase(report.savings)}${report.savings.share ? " (inferred)" : ""}`],
   ].filter((row) => !!row);
-  const outcome = report.stopped_by_guard ? "was stopped by the guard" : code ? `exited with ${code}` : "finished";
+  const outcome = report.stopped_by_guard ? "was stopped by a limit" : code ? `exited with ${code}` : "finished";
   const lines = [["Session", asCode(report.trial_id)], ["---", "---"], ...rows].map((row) => `| ${row.join(" | ")} |`);
   return [
     `### Caveman: ${asCode(report.agent)} ${outcome}`,

@@ -68,7 +68,7 @@ async function readSavings({ pipeline, nestedSessions, calls }: LiveResult): Pro
 
 export const wrapCommand: Command = defineCommand({
   description:
-    "Run claude, codex, gemini, opencode, pi, qwen or any command optimized, and under a cap if you set one.",
+    "Run claude, codex, gemini, opencode, pi, qwen or any command with its cache kept warm and its large tool results shortened.",
   examples: [
     "caveman wrap claude",
     "caveman wrap --max-cost 2 codex exec 'fix the tests'",

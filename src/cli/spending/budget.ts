@@ -205,7 +205,11 @@ const addCommand = defineCommand({
   examples: ["caveman budget add 5", "caveman budget add 5 --period day --tenant acme"],
   args: {
     amount: { type: "positional", required: true, description: "US dollars, or percentage points of a quota" },
-    period: { type: "enum", options: BUDGET_PERIODS, description: "Raise this budget instead" },
+    period: {
+      type: "enum",
+      options: BUDGET_PERIODS,
+      description: "Raise this period's budget, even if it has stopped nothing",
+    },
     ...SCOPE_OPTIONS,
     key: KEY_OPTION,
   },

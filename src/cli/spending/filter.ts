@@ -13,7 +13,11 @@ export const SINCE_OPTION = {
 
 export const FILTER_OPTIONS = {
   since: SINCE_OPTION,
-  until: { type: "string", valueHint: "WHEN", description: "Where to stop, written as for --since. A day is included" },
+  until: {
+    type: "string",
+    valueHint: "WHEN",
+    description: "Where to stop, written as for --since. The day that it names is included",
+  },
   project: { type: "string", valueHint: "FOLDER", description: "Only this folder and those in it: a path or a name" },
   agent: { type: "string", valueHint: "ID", description: "Only this agent, such as claude, codex or one of your own" },
 } as const;

@@ -16,6 +16,7 @@ export const inspectCommand: Command = defineCommand({
   description:
     "Itemise what every call of an agent starts with in this folder. It spends nothing and leaves no session.",
   examples: ["caveman inspect claude", "caveman inspect codex --json"],
+  choices: INSPECTABLE_AGENTS,
   args: {
     agent: { type: "positional", required: true, description: INSPECTABLE_AGENTS.join(", ") },
     json: JSON_OPTION,

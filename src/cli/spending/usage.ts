@@ -51,7 +51,7 @@ export const usageCommand: Command = defineCommand({
     ...FILTER_OPTIONS,
     json: JSON_OPTION,
     csv: { type: "boolean", description: "Print the rows as CSV" },
-    html: { type: "boolean", description: "Write the page for these sessions and print its path" },
+    html: { type: "boolean", description: "Write an HTML report and print only its path" },
     open: OPEN_OPTION,
   },
   async run(args) {

@@ -33,7 +33,7 @@ function checkRoutable(agent: string): void {
   const meant = PROFILES.has(agent) ? undefined : suggest(agent, ROUTABLE_AGENTS);
   throw new CavemanError("unknown_agent", {
     kind: "usage",
-    message: `Persistent routing is for ${ROUTABLE_AGENTS.join(", ")}, and not for "${agent}".`,
+    message: `enable is for ${ROUTABLE_AGENTS.join(", ")}, and not for "${agent}".`,
     hint: meant ? `Did you mean ${meant}?` : `\`caveman wrap ${agent}\` routes it for one session.`,
   });
 }

@@ -102,10 +102,10 @@ test("report writes an owner-only page for the latest trial and prints where; --
 });
 
 test.each([
-  ["no requests", [], /nothing captured[^$]*base-URL/i],
+  ["no requests", [], /nothing captured[^$]*base URL/i],
   ["only rejected requests", costing(0, { outcome: "rejected", httpStatus: 401 }), /nothing captured[^$]*HTTP 401/i],
   ["an unpriced model", costing(500, { model: "next-year" }), /unpriced[^$]*no price for anthropic\/next-year/i],
-  ["no usage", costing(0, { usage: null }), /unknown[^$]*floor/i],
+  ["no usage", costing(0, { usage: null }), /unknown[^$]*too low/i],
 ])("a trial with %s never reads as $0.00", async (_, sent, says) => {
   using user = machine();
   record(user, sent);

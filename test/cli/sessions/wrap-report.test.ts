@@ -46,7 +46,7 @@ test("a command that the guard stops exits with 3, and both files say why", asyn
     refusals: [{ code: "cave_run_cost_budget_exceeded" }],
     lowered_limits: [{ asked_tokens: 60_000, limit_tokens: provider.requests[0].body.max_tokens, cut: false }],
   });
-  expect(user.read("cost.md")).toMatch(/^An earlier step\n\n### Caveman: .* was stopped by the guard\n/);
+  expect(user.read("cost.md")).toMatch(/^An earlier step\n\n### Caveman: .* was stopped by a limit\n/);
   expect(user.read("cost.md")).toContain("| Cap | $0.0050 of $0.1000 used |");
   expect(await user.json(["trial", "report", "--json", "--trial-id", "ci-7"])).toMatchObject({ cap_usd: 0.1 });
 });
