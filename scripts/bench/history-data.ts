@@ -1,11 +1,9 @@
-// Writes a made-up history and prints its totals. Usage: history-data.ts claude|codex FOLDER MEGABYTES
+// Writes a made-up history and prints its totals. Usage: history-data.ts AGENT FOLDER MEGABYTES
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { claudeLog, codexCounts, codexItem, codexStart, jsonl, tokenCount } from "../../test/history/logs.ts";
+import { FORMATS, type Turn, writeOpencodeSession } from "./history-formats.ts";
 
 export type Expected = { requests: number; output_tokens: number };
-
-type Turn = { at: string; id: string; said: string; command: string; result: string; prompt: number; output: number };
 
 const CALLS_PER_SESSION = 250;
 const START = Date.parse("2026-11-01T08:00:00Z");
@@ -40,59 +38,15 @@ function turnsOf(session: number): Turn[] {
   }));
 }
 
-function claudeFile(session: number, turns: Turn[]): [string, string] {
-  const id = crypto.randomUUID();
-  const log = claudeLog(id, {
-    cwd: `/srv/project-${session % 12}`,
-    version: "2.1.358",
-    gitBranch: "main",
-    userType: "external",
-  });
-  const lines = turns.flatMap(({ at: timestamp, id, said, command, result, prompt, output }) => {
-    const usage = {
-      input_tokens: 3,
-      cache_creation_input_tokens: 600,
-      cache_read_input_tokens: prompt,
-      output_tokens: output,
-      server_tool_use: { web_search_requests: 0, web_fetch_requests: 0 },
-      service_tier: "standard",
-      cache_creation: { ephemeral_1h_input_tokens: 600, ephemeral_5m_input_tokens: 0 },
-    };
-    const answer = { id: `msg_${id}`, requestId: `req_${id}`, model: "claude-opus-4-6", usage, timestamp };
-    return [
-      log.answer({ ...answer, content: [{ type: "text", text: said }] }),
-      log.answer({ ...answer, content: [{ type: "tool_use", id: `toolu_${id}`, name: "Bash", input: { command } }] }),
-      log.result(`toolu_${id}`, result, { timestamp, toolUseResult: { stdout: result } }),
-    ];
-  });
-  return [`projects/-work-project-${session % 12}/${id}.jsonl`, jsonl(lines)];
-}
-
-function codexFile(turns: Turn[]): [string, string] {
-  const id = crypto.randomUUID();
-  let [input, cached, out] = [0, 0, 0];
-  const lines = turns.flatMap(({ at, id, said, command, result, prompt, output }, call) => {
-    const window = (minutes: number, callsPerPercent: number): object => ({
-      used_percent: Math.floor(call / callsPerPercent),
-      window_minutes: minutes,
-      resets_at: 1_800_000_000,
-    });
-    const limits = { primary: window(300, 5), secondary: window(10_080, 30), plan_type: "pro" };
-    [input, cached, out] = [input + prompt, cached + prompt - 600, out + output];
-    return [
-      codexItem({ type: "reasoning", summary: [], encrypted_content: btoa(encodeURI(result)) }, at),
-      codexItem({ type: "message", role: "assistant", content: [{ type: "output_text", text: said }] }, at),
-      codexItem(
-        { type: "function_call", name: "exec_command", call_id: id, arguments: JSON.stringify({ command }) },
-        at,
-      ),
-      codexItem({ type: "function_call_output", call_id: id, output: result }, at),
-      tokenCount(codexCounts(input, out, cached), codexCounts(prompt, output, prompt - 600), limits, at),
-    ];
-  });
-  const startedAt = (turns[0] as Turn).at;
-  const path = `sessions/${startedAt.slice(0, 10).replaceAll("-", "/")}/rollout-${id}.jsonl`;
-  return [path, jsonl([...codexStart(id, {}, "gpt-5.5", startedAt), ...lines])];
+/** Returns the bytes that it took. */
+function writeSession(agent: string, home: string, session: number, turns: Turn[]): number {
+  if (agent === "opencode") return writeOpencodeSession(home, turns);
+  const format = FORMATS[agent];
+  if (!format) throw new Error(`Name one of: opencode, ${Object.keys(FORMATS).join(", ")}.`);
+  const [path, text] = format(turns, session);
+  mkdirSync(dirname(join(home, path)), { recursive: true });
+  writeFileSync(join(home, path), text);
+  return Buffer.byteLength(text);
 }
 
 /** Fills an agent's home with at least this many bytes of sessions, and returns what they add up to. */
@@ -100,10 +54,7 @@ function writeHistory(agent: string, home: string, bytes: number): Expected {
   const expected = { requests: 0, output_tokens: 0 };
   for (let session = 0, written = 0; written < bytes; session++) {
     const turns = turnsOf(session);
-    const [path, text] = agent === "claude" ? claudeFile(session, turns) : codexFile(turns);
-    mkdirSync(dirname(join(home, path)), { recursive: true });
-    writeFileSync(join(home, path), text);
-    written += Buffer.byteLength(text);
+    written += writeSession(agent, home, session, turns);
     expected.requests += turns.length;
     for (const { output } of turns) expected.output_tokens += output;
   }

@@ -2,11 +2,16 @@
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { testLog } from "../../src/cli/demo/script.ts";
-import { storePath } from "../../src/store/index.ts";
+import { parseSettings } from "../../src/core/settings.ts";
+import { callsInSession, insertCall } from "../../src/store/calls.ts";
+import { openStore, storePath } from "../../src/store/index.ts";
+import { insertSession, listSessions } from "../../src/store/sessions.ts";
 import { startSimulator } from "../../test/support/simulator/index.ts";
 import { root } from "../compile.ts";
 import { openLiveProxy } from "./live-proxy.ts";
 import { scratchEnv, timeCommand } from "./measure.ts";
+
+const SESSION_GAP_MS = 30 * 60_000;
 
 const sources = [...new Bun.Glob("src/**/*.ts").scanSync(root)].sort();
 
@@ -58,15 +63,34 @@ export async function recordTrial(calls: number, command = ["trial", "--trial-id
   return { env, storeMb, exitMs, textMb: JSON.stringify(messages).length / 1e6 };
 }
 
-/** A new home with this much history, half Claude Code's and half Codex's. */
-export async function homeWithHistory(megabytes: number): Promise<Record<string, string>> {
+const AGENT_FOLDERS: Record<string, string> = { pi: ".pi/agent", opencode: ".local/share/opencode" };
+
+/** A new home with this much history, in equal parts from these agents. */
+export async function homeWithHistory(
+  megabytes: number,
+  agents = ["claude", "codex"],
+): Promise<Record<string, string>> {
   const env = scratchEnv();
-  for (const agent of ["claude", "codex"]) {
-    const home = join(env.HOME as string, `.${agent}`);
-    await timeCommand(
-      [process.execPath, join(import.meta.dir, "history-data.ts"), agent, home, `${megabytes / 2}`],
-      env,
-    );
+  for (const agent of agents) {
+    const home = join(env.HOME as string, AGENT_FOLDERS[agent] ?? `.${agent}`);
+    const generator = join(import.meta.dir, "history-data.ts");
+    await timeCommand([process.execPath, generator, agent, home, `${megabytes / agents.length}`], env);
   }
   return env;
+}
+
+/** Copies a home's one recorded session into the past until its store has `total` calls. The copies have no text. */
+export function multiplySession(env: Record<string, string>, total: number): void {
+  using store = openStore(parseSettings(), join(env.HOME as string, ".caveman"));
+  const [session] = listSessions(store, ["wrap"]);
+  if (!session) throw new Error("No session was recorded.");
+  const calls = callsInSession(store, session.id);
+  store.transaction(() => {
+    for (let copy = 1; copy < total / calls.length; copy++) {
+      const [id, earlier] = [`copy-${copy}`, copy * SESSION_GAP_MS];
+      insertSession(store, { ...session, id, startedAt: session.startedAt - earlier });
+      for (const call of calls)
+        insertCall(store, id, { ...call, at: call.at - earlier, responseId: `${id}-${call.id}` });
+    }
+  });
 }

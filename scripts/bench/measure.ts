@@ -38,20 +38,34 @@ export async function watchPeakMb(pid: number): Promise<number> {
 
 export type Timing = { ms: number; cpuMs: number; peakMb: number; stdout: string };
 
-/** Runs a command that must succeed. */
+/** Runs a command that must succeed, or exit with the code that is given. */
 export async function timeCommand(
   command: string[],
   env: Record<string, string>,
   cwd?: string,
   stdin?: string,
+  expectedExitCode = 0,
 ): Promise<Timing> {
   const started = performance.now();
   const child = Bun.spawn(command, { env, cwd, stdio: [stdin ? Buffer.from(stdin) : "ignore", "pipe", "pipe"] });
   const [stdout, stderr, exitCode] = await Promise.all([child.stdout.text(), child.stderr.text(), child.exited]);
   const ms = performance.now() - started;
-  if (exitCode !== 0) throw new Error(`${command.join(" ")} exited with ${exitCode}:\n${stderr}`);
+  if (exitCode !== expectedExitCode) throw new Error(`${command.join(" ")} exited with ${exitCode}:\n${stderr}`);
   const cpuMs = Number(child.resourceUsage()?.cpuTime.total) / 1000;
   return { ms, cpuMs, peakMb: (child.resourceUsage()?.maxRSS ?? Number.NaN) / 1024 ** 2, stdout };
+}
+
+/** As `timeCommand`, under GNU time. A child's peak memory starts from its parent's, and that one is tiny. */
+export async function timeAlone(
+  command: string[],
+  env: Record<string, string>,
+  { cwd, stdin, exitCode }: { cwd?: string; stdin?: string; exitCode?: number } = {},
+): Promise<Timing> {
+  const report = join(tmpdir(), `caveman-bench-${process.pid}.time`);
+  const timing = await timeCommand(["time", "-q", "-f", "%M", "-o", report, ...command], env, cwd, stdin, exitCode);
+  const peakMb = Number(readFileSync(report, "utf8")) / 1024;
+  rmSync(report);
+  return { ...timing, peakMb };
 }
 
 /** Runs every arm once a round, so that all share whatever else the machine is doing. The first round only warms up. */
