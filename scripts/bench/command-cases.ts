@@ -126,7 +126,11 @@ async function onRunning(sessions: number): Promise<Costs> {
 /** Puts a `claude` on the path that only sends one request with this many tools, so that its own start-up is small. */
 async function installAgent(env: Env, tools: number): Promise<void> {
   const description = "Looks up one record in the tracker. ".repeat(20);
-  const schemas = Array.from({ length: tools }, (_, n) => ({ name: `mcp__server${n >> 2}__tool${n}`, description, input_schema: {} }));
+  const schemas = Array.from({ length: tools }, (_, n) => ({
+    name: `mcp__server${n >> 2}__tool${n}`,
+    description,
+    input_schema: {},
+  }));
   const request = JSON.stringify({ model: "claude-opus-5-6", system: "Help.", tools: schemas });
   const script = `const messages = [{ role: "user", content: process.argv[process.argv.indexOf("-p") + 1] }];
 await fetch(process.env.ANTHROPIC_BASE_URL + "/v1/messages", { method: "POST", body: JSON.stringify({ ...${request}, messages }) });`;

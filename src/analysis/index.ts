@@ -3,9 +3,7 @@
 import type { CallRecord } from "../core/call.ts";
 import { sha256 } from "../core/hash.ts";
 import { counted, DAY_MS, sum } from "../core/numbers.ts";
-import type { Settings } from "../core/settings.ts";
 import { VERSION } from "../core/version.ts";
-import type { Catalog } from "../pricing/catalog.ts";
 import { listCallKeys } from "../store/calls.ts";
 import { type MemoryScope, remember } from "../store/memories.ts";
 import { listInspections } from "../store/prefixes.ts";
@@ -17,11 +15,11 @@ import { forecastSession } from "./moves/replay.ts";
 import { createOverview, type Overview } from "./overview.ts";
 import { listPrefixRows, type PrefixRow } from "./prefix/costs.ts";
 import { currentPrefixes, type InventoryItem, listInventory } from "./prefix/index.ts";
-import { type Survey, surveySession } from "./prefix/survey.ts";
+import type { Survey } from "./prefix/survey.ts";
 import { type Savings, savingsReport, sessionSavings } from "./savings/index.ts";
-import { type ListedSession, listByKind, openSession, sessionsSince } from "./sessions.ts";
+import { listByKind, openSession, sessionsSince } from "./sessions.ts";
 import { historySetup, sessionSetup } from "./setup.ts";
-import { type HistoryScan, studySessions } from "./study.ts";
+import { type HistoryScan, REPLAY_EFFORT, studySessions, surveySessions } from "./study.ts";
 import {
   latestQuotas,
   type OptimizerRecord,
@@ -34,9 +32,10 @@ import {
   tallySession,
   timeWindow,
 } from "./summary.ts";
+import { defineWork, type Workspace } from "./threads.ts";
 import { analyseSession, createAnalysisTotals, type Timeline } from "./timeline.ts";
 
-export type Workspace = { store: Store; catalog: Catalog; settings: Settings };
+export type { Workspace };
 
 export type TrialReport = SessionFacts &
   Findings &
@@ -174,12 +173,24 @@ export function cachedTrialReport(workspace: Workspace, session: Session): Trial
   return report;
 }
 
-const surveyAll = (store: Store, sessions: Iterable<ListedSession>): Survey[] =>
-  Array.from(sessions, (listed) => surveySession(store, openSession(store, listed)));
+/** A session's own report replays each of the optimizer's steps too. */
+const REPORT_EFFORT = 2 * REPLAY_EFFORT;
+
+const runReports = defineWork(
+  "reports",
+  import.meta.url,
+  (workspace) => (session: Session) => void cachedTrialReport(workspace, session),
+);
+
+/** Makes and keeps these sessions' reports, on two threads. `requests` is how many they have in all. */
+export async function prepareReports(workspace: Workspace, sessions: Session[], requests: number): Promise<void> {
+  await Array.fromAsync(runReports(workspace, { setup: undefined, tasks: sessions, effort: REPORT_EFFORT * requests }));
+}
 
 /** The items that the agents' calls start with today, each with its use in the whole history. Import that first. */
-export function readInventory(store: Store): InventoryItem[] {
-  const surveys = surveyAll(store, sessionsSince(store, { since: 0 }));
+export async function readInventory(workspace: Workspace): Promise<InventoryItem[]> {
+  const { store } = workspace;
+  const surveys = await surveySessions(workspace, sessionsSince(store, { since: 0 }));
   return listInventory(currentPrefixes(listInspections(store), surveys), surveys);
 }
 
@@ -189,7 +200,10 @@ export async function learnReport(workspace: Workspace, scan: HistoryScan): Prom
   const overview = createOverview();
   const { store } = workspace;
   const inspections = listInspections(store);
-  const prefixes = currentPrefixes(inspections, surveyAll(store, listByKind(store, RECORDED_KINDS, { since: 0 })));
+  const prefixes = currentPrefixes(
+    inspections,
+    await surveySessions(workspace, listByKind(store, RECORDED_KINDS, { since: 0 })),
+  );
   const now = Date.now();
   const surveyed: Survey[] = [];
   let dearest: LearnReport["dearest_session"] = { id: null, cache_misses: [], calls: [], dearest_calls: [] };
@@ -204,7 +218,7 @@ export async function learnReport(workspace: Workspace, scan: HistoryScan): Prom
   }
   // An item is unused only if the whole history says so, whatever the period.
   const isWhole = !scan.since && scan.until === undefined && !scan.project && !scan.agent;
-  const surveys = isWhole ? surveyed : surveyAll(store, sessionsSince(store, { since: 0 }));
+  const surveys = isWhole ? surveyed : await surveySessions(workspace, sessionsSince(store, { since: 0 }));
   const setup = historySetup(totals, currentPrefixes(inspections, surveys), surveys);
   const findings = drawFindings(totals, workspace.catalog.date, setup);
   const latest = Math.max(...totals.tally.calls().map(({ at }) => at));

@@ -1,27 +1,21 @@
-// Analyses and replays many sessions. This module is also the helper thread's program, so that needs no entry point.
+// Analyses and replays many sessions, on two threads.
 // A session is replayed only once: its forecasts are kept in the store for as long as it is unchanged.
-import { availableParallelism } from "node:os";
 import { attempt } from "../core/error.ts";
 import { sha256 } from "../core/hash.ts";
 import { sum } from "../core/numbers.ts";
 import type { AgentPrefix } from "../core/prefix.ts";
-import type { Settings } from "../core/settings.ts";
 import { VERSION } from "../core/version.ts";
-import { loadCatalog } from "../pricing/catalog.ts";
-import { openStore, storePath } from "../store/index.ts";
 import { findForecasts, putForecasts } from "../store/sessions.ts";
 import { pathRules } from "./attribution/names.ts";
 import { inputTokens } from "./call-price.ts";
-import { type Forecast, forecastSession, type ReplayRequest } from "./moves/replay.ts";
+import { type Forecast, forecastSession } from "./moves/replay.ts";
 import { type SessionSize, sampleSessions } from "./moves/sample.ts";
 import { type KnownPrefix, withSwitches } from "./prefix/index.ts";
-import { type Survey, surveySession } from "./prefix/survey.ts";
+import { keptSurvey, type Survey, surveySession } from "./prefix/survey.ts";
 import { hasText, type ListedSession, openSession, type SessionScan, sessionsSince } from "./sessions.ts";
 import { tallySession } from "./summary.ts";
-import { help, share } from "./threads.ts";
+import { defineWork, type Workspace } from "./threads.ts";
 import { type AnalysisTotals, addTotals, analyseSession, type SessionAnalysis } from "./timeline.ts";
-
-type Source = Omit<ReplayRequest, "eachStep">;
 
 /** `replayAll` takes no sample, however long the history is. */
 export type HistoryScan = SessionScan & {
@@ -37,16 +31,14 @@ type Task = { step: "replay" | "analyse"; job: Job };
 /** `survey` is that of the whole session, where the scan covers it. */
 export type StudiedSession = SessionAnalysis & { survey: Survey | undefined };
 
-type ThreadSetup = { settings: Settings; prefixes: AgentPrefix[]; hasWholeSessions: boolean };
+type Setup = { prefixes: AgentPrefix[]; hasWholeSessions: boolean };
 
 /** A few seconds' work. */
 const SAMPLE_REQUESTS = 5000;
 /** Replaying a request takes about this many times as long as analysing it. */
-const REPLAY_EFFORT = 10;
-/** A helper would start and warm up in the time that analysing this many requests takes. */
-const HELPER_FROM_REQUESTS = 5000;
+export const REPLAY_EFFORT = 10;
 
-function listJobs({ store, catalog, settings }: Source, scan: SessionScan, { tally }: AnalysisTotals): Job[] {
+function listJobs({ store, catalog, settings }: Workspace, scan: SessionScan, { tally }: AnalysisTotals): Job[] {
   const method = [VERSION, catalog.date, catalog.own, settings.optimizer];
   return Array.from(sessionsSince(store, scan), (listed) => {
     const { session, calls } = openSession(store, listed);
@@ -70,14 +62,15 @@ function listJobs({ store, catalog, settings }: Source, scan: SessionScan, { tal
   });
 }
 
-function replay(source: Source, job: Job): Forecast[] {
+function replay(source: Workspace, job: Job): Forecast[] {
   const forecasts = forecastSession(openSession(source.store, job), { ...source, eachStep: false });
   // A locked or read-only store still gives its report.
   if (forecasts.length > 0) attempt(() => putForecasts(source.store, job.name, job.inputs, JSON.stringify(forecasts)));
   return forecasts;
 }
 
-function createRunner(source: Source, prefixes: KnownPrefix[], hasWholeSessions: boolean) {
+const runTasks = defineWork("study", import.meta.url, (source, { prefixes: plain, hasWholeSessions }: Setup) => {
+  const prefixes = plain.map(withSwitches);
   return ({ step, job }: Task): Forecast[] | StudiedSession => {
     if (step === "replay") return replay(source, job);
     const record = openSession(source.store, job);
@@ -88,16 +81,16 @@ function createRunner(source: Source, prefixes: KnownPrefix[], hasWholeSessions:
     const survey = hasWholeSessions ? surveySession(source.store, record, analysis.sums.surveys[0]) : undefined;
     return { ...analysis, survey };
   };
-}
+});
 
 /** Adds the sessions that pass the filter to `totals`, and yields each in turn. The forecasts are added at the end. */
 export async function* studySessions(
-  source: Source,
+  source: Workspace,
   scan: HistoryScan,
   prefixes: KnownPrefix[],
   totals: AnalysisTotals,
 ): AsyncGenerator<StudiedSession & ListedSession> {
-  const { store, settings } = source;
+  const { store } = source;
   const jobs = listJobs(source, scan, totals);
   // Any other takes no time: it has no forecasts, or only those that were kept.
   const replayable = new Set(jobs.filter((job) => !job.session.lean && hasText(store, job)));
@@ -116,14 +109,11 @@ export async function* studySessions(
     ...jobs.map((job): Task => ({ step: "analyse", job })),
   ];
   const total = { replay: sum(waiting, (job) => job.requests), analyse: sum(jobs, (job) => job.requests) };
-  const isLong = REPLAY_EFFORT * total.replay + total.analyse >= HELPER_FROM_REQUESTS && tasks.length > 1;
-  const hasHelper = isLong && availableParallelism() > 1 && store.path === storePath();
-  const hasWholeSessions = !scan.since && scan.until === undefined;
-  const plainPrefixes = prefixes.map(({ switches: _, ...prefix }) => prefix);
-  const results = share(
-    { setup: { settings, prefixes: plainPrefixes, hasWholeSessions } satisfies ThreadSetup, tasks },
-    { helper: hasHelper ? new URL(import.meta.url) : undefined, run: createRunner(source, prefixes, hasWholeSessions) },
-  );
+  const setup = {
+    prefixes: prefixes.map(({ switches: _, ...prefix }) => prefix),
+    hasWholeSessions: !scan.since && scan.until === undefined,
+  };
+  const results = runTasks(source, { setup, tasks, effort: REPLAY_EFFORT * total.replay + total.analyse });
   const done = { replay: 0, analyse: 0 };
   let index = 0;
   for await (const result of results) {
@@ -145,7 +135,20 @@ export async function* studySessions(
   if (weights.size < replayable.size) totals.sample = { sessions: weights.size, of: replayable.size };
 }
 
-help(({ settings, prefixes, hasWholeSessions }: ThreadSetup) => {
-  const source = { store: openStore(settings), settings, catalog: loadCatalog(settings) };
-  return createRunner(source, prefixes.map(withSwitches), hasWholeSessions);
-});
+const runSurveys = defineWork(
+  "surveys",
+  import.meta.url,
+  ({ store }) =>
+    (listed: ListedSession) =>
+      surveySession(store, openSession(store, listed)),
+);
+
+/** Only the sessions that have changed since their last survey are read. */
+export async function surveySessions(workspace: Workspace, sessions: Iterable<ListedSession>): Promise<Survey[]> {
+  const surveys = new Map(Array.from(sessions, (listed) => [listed, keptSurvey(workspace.store, listed)]));
+  const tasks = [...surveys.keys()].filter((listed) => !surveys.get(listed));
+  const effort = sum(tasks, ({ callIds }) => callIds.length);
+  const made = await Array.fromAsync(runSurveys(workspace, { setup: undefined, tasks, effort }));
+  for (const [index, listed] of tasks.entries()) surveys.set(listed, made[index]);
+  return [...surveys.values()] as Survey[];
+}

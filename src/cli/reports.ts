@@ -1,10 +1,11 @@
 import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { LearnReport, TrialReport, Workspace } from "../analysis/index.ts";
-import { cachedTrialReport } from "../analysis/index.ts";
+import { cachedTrialReport, prepareReports } from "../analysis/index.ts";
 import { RECORDED_KINDS } from "../analysis/summary.ts";
 import { CavemanError, errorMessage, suggest } from "../core/error.ts";
 import { parseJson } from "../core/fields.ts";
+import { sum } from "../core/numbers.ts";
 import { cavemanHome, privateFolder } from "../core/paths.ts";
 import { loadSettings } from "../core/settings.ts";
 import { loadCatalog } from "../pricing/catalog.ts";
@@ -88,6 +89,12 @@ export const sessionPageName = (id: string): string => `caveman-trial-${fileName
 /** The page for past sessions, and beside it a page for each of the dearest, to which it links. */
 export async function writeHistoryPages(workspace: Workspace, report: LearnReport, open = false): Promise<string> {
   const pages = new Map(report.dearest_sessions.map(({ id }) => [id, sessionPageName(id)]));
+  const sessions = [...pages.keys()].map((id) => chosenSession(workspace.store, id));
+  await prepareReports(
+    workspace,
+    sessions,
+    sum(report.dearest_sessions, ({ requests }) => requests),
+  );
   for (const [id, name] of pages) await writeHtmlReport(`reports/${name}`, sessionReport(workspace, id));
   return writeHtmlReport("reports/caveman-learn.html", report, open, pages);
 }

@@ -83,15 +83,29 @@ export function createSurveyor({ session }: SessionRecord): { add(link: LinkedCa
   };
 }
 
-/** The kept survey of a whole session, or else a new one. Pass `made` where the session has just been read. */
-export function surveySession(store: Store, record: SessionRecord, made?: Survey): Survey {
-  const ids = record.callIds;
+type Surveyed = Pick<SessionRecord, "session" | "callIds">;
+
+function findKept(
+  store: Store,
+  { session, callIds }: Surveyed,
+): { key: string; stamp: string; kept?: Survey; isCurrent: boolean } {
   // A listener's session is many conversations.
-  const key = `${record.session.id} ${record.session.kind === "listener" ? ids[0] : ""}`;
-  const stamp = `${VERSION} ${ids.length} ${ids.at(-1)}`;
+  const key = `${session.id} ${session.kind === "listener" ? callIds[0] : ""}`;
+  const stamp = `${VERSION} ${callIds.length} ${callIds.at(-1)}`;
   const row = findSurvey(store, key);
-  const kept: Survey | undefined = row && JSON.parse(row.survey);
-  if (kept && row?.stamp === stamp) return kept;
+  return { key, stamp, kept: row && JSON.parse(row.survey), isCurrent: row?.stamp === stamp };
+}
+
+/** The survey of a whole session, unless that has changed since. */
+export function keptSurvey(store: Store, session: Surveyed): Survey | undefined {
+  const { kept, isCurrent } = findKept(store, session);
+  return isCurrent ? kept : undefined;
+}
+
+/** The kept survey, or else a new one. Pass `made` where the session has just been read. */
+export function surveySession(store: Store, record: SessionRecord, made?: Survey): Survey {
+  const { key, stamp, kept, isCurrent } = findKept(store, record);
+  if (kept && isCurrent) return kept;
   const fresh = made ?? readSurvey(record);
   const survey = kept && kept.callsRead > fresh.callsRead ? { ...kept, uses: { ...fresh.uses, ...kept.uses } } : fresh;
   // A locked or read-only store still gives its report.

@@ -67,7 +67,7 @@ async function apply(id: string, agent: string | undefined, yes: boolean | undef
   const planner = findPlanner(id);
   using workspace = openWorkspace();
   await importWithProgress(workspace);
-  const plan = planner(workspace, agent);
+  const plan = await planner(workspace, agent);
   const routes = planRoutes(plan.routing ? plan.agents : [], plan.routing === "lean", workspace.settings);
   const own = previewPins(plan.pins);
   if (own.length === 0 && routes.agents.length === 0) {

@@ -27,7 +27,7 @@ export type MovePlan = {
 };
 
 /** `agent` is the one that the user named, if any. */
-type Planner = (workspace: Workspace, agent: string | undefined) => MovePlan;
+type Planner = (workspace: Workspace, agent: string | undefined) => MovePlan | Promise<MovePlan>;
 
 const refuse = (message: string, hint: string): CavemanError =>
   new CavemanError("cannot_apply", { kind: "usage", message: printable(message), hint: printable(hint) });
@@ -116,9 +116,9 @@ function dropPlan(items: InventoryItem[]): MovePlan {
   return { agents: [...new Set(items.map(({ agent }) => agent))], pins: items.flatMap(({ pin }) => pin ?? []), notes };
 }
 
-function currentItems(workspace: Workspace, agent: string | undefined): InventoryItem[] {
+async function currentItems(workspace: Workspace, agent: string | undefined): Promise<InventoryItem[]> {
   const agents = agent === undefined ? AGENTS_WITH_SWITCHES : chooseAgents(workspace, agent, AGENTS_WITH_SWITCHES);
-  const items = readInventory(workspace.store).filter((item) => agents.includes(item.agent));
+  const items = (await readInventory(workspace)).filter((item) => agents.includes(item.agent));
   // A settings file that is not valid leaves its items without switches, and this says why.
   for (const name of new Set(items.map((item) => item.agent))) readSwitches(name, process.env, process.cwd());
   if (items.length > 0) return items;
@@ -129,8 +129,8 @@ function currentItems(workspace: Workspace, agent: string | undefined): Inventor
 }
 
 function dropNamed(wanted: ItemName): Planner {
-  return (workspace, agent) => {
-    const all = currentItems(workspace, agent);
+  return async (workspace, agent) => {
+    const all = await currentItems(workspace, agent);
     const found = all.filter((item) => itemKey(item) === itemKey(wanted));
     const title = `${KIND_LABELS[wanted.kind]} "${wanted.name}"`;
     const [first] = found;
@@ -175,8 +175,10 @@ export const MOVE_NAMES: string[] = [...Object.keys(PLANNERS), ...Object.keys(DR
 export function findPlanner(id: string): Planner {
   const group = ownEntry(DROP_GROUPS, id);
   if (group) {
-    return (workspace, agent) =>
-      dropPlan(currentItems(workspace, agent).filter((item) => isDroppable(item) && group.kinds.includes(item.kind)));
+    return async (workspace, agent) => {
+      const items = await currentItems(workspace, agent);
+      return dropPlan(items.filter((item) => isDroppable(item) && group.kinds.includes(item.kind)));
+    };
   }
   const item = droppedItem(id);
   const planner = item ? dropNamed(item) : ownEntry(PLANNERS, id);
