@@ -54,7 +54,7 @@ export function openSession(
 }
 
 /** Whether its requests can still be read. It is quick to tell. */
-export function hasText(store: Store, { session, callIds }: ListedSession): boolean {
+export function isReadable(store: Store, { session, callIds }: ListedSession): boolean {
   if (session.kind === "history") return hasLogs(store, session.id);
   const first = callIds.values().map(requestReader(store)).find(Boolean);
   return first?.asked.every(({ textGone }) => !textGone) ?? false;

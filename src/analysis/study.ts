@@ -12,10 +12,10 @@ import { type Forecast, forecastSession } from "./moves/replay.ts";
 import { type SessionSize, sampleSessions } from "./moves/sample.ts";
 import { type KnownPrefix, withSwitches } from "./prefix/index.ts";
 import { keptSurvey, type Survey, surveySession } from "./prefix/survey.ts";
-import { hasText, type ListedSession, openSession, type SessionScan, sessionsSince } from "./sessions.ts";
+import { isReadable, type ListedSession, openSession, type SessionScan, sessionsSince } from "./sessions.ts";
 import { tallySession } from "./summary.ts";
 import { defineWork, type Workspace } from "./threads.ts";
-import { type AnalysisTotals, addTotals, analyseSession, type SessionAnalysis } from "./timeline.ts";
+import { type AnalysisTotals, addSums, analyseSession, type SessionAnalysis } from "./timeline.ts";
 
 /** `replayAll` takes no sample, however long the history is. */
 export type HistoryScan = SessionScan & {
@@ -93,7 +93,7 @@ export async function* studySessions(
   const { store } = source;
   const jobs = listJobs(source, scan, totals);
   // Any other takes no time: it has no forecasts, or only those that were kept.
-  const replayable = new Set(jobs.filter((job) => !job.session.lean && hasText(store, job)));
+  const replayable = new Set(jobs.filter((job) => !job.session.lean && isReadable(store, job)));
   const weights = sampleSessions([...replayable], scan.replayAll ? Number.POSITIVE_INFINITY : SAMPLE_REQUESTS);
   const wanted = jobs.filter((job) => weights.has(job) || !replayable.has(job));
   const forecasts = new Map<Job, Forecast[]>();
@@ -122,7 +122,7 @@ export async function* studySessions(
     scan.onProgress?.(step, done[step], total[step]);
     if (Array.isArray(result)) forecasts.set(job, result);
     else {
-      addTotals(totals, result.sums);
+      addSums(totals, result.sums);
       yield { ...job, ...result };
     }
   }

@@ -90,7 +90,7 @@ export const createAnalysisTotals = (): AnalysisTotals => ({
   forecasts: [],
 });
 
-export function addTotals(totals: Sums, more: Sums): void {
+export function addSums(totals: Sums, more: Sums): void {
   addLedgers(totals, more);
   addMissTotals(totals, more);
   addLongContexts(totals.longContexts, more.longContexts);
