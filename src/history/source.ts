@@ -87,7 +87,7 @@ export function withReasoningInOutput(usage: Usage, total: unknown, isApartByDef
 
 /** The ids by which agents that serve many providers name a plan or a login, in place of a metered key. */
 const PLAN =
-  /^(?:github-copilot|openai-codex$|opencode-go$|google-(?:antigravity|gemini-cli)$)|-coding(?:-plan)?(?:-cn)?$/;
+  /^(?:github-copilot|openai-codex$|opencode-go$|google-(?:antigravity|gemini-cli|ai-ultra)$)|-coding(?:-cn)?$|-plan(?:-|$)/;
 
 export function readPayer(providerId: string): Pick<CallRecord, "provider" | "billing"> {
   const provider = providerId === "openai-codex" ? "openai" : providerId;

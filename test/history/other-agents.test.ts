@@ -2,6 +2,7 @@ import { describe, expect, test } from "bun:test";
 import { appendFileSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { dirname } from "node:path";
 import { parseSettings } from "../../src/core/settings.ts";
+import { readPayer } from "../../src/history/source.ts";
 import { openStore } from "../../src/store/index.ts";
 import { historian, pastSessions } from "./historian.ts";
 import { jsonl } from "./logs.ts";
@@ -365,4 +366,12 @@ describe("opencode", () => {
       history: { problems: [expect.stringContaining("opencode.db could not be read")] },
     });
   });
+});
+
+test("a flat-rate plan is a subscription, whichever way its provider's id says so", () => {
+  // biome-ignore format: one list
+  const plans = ["google-ai-ultra", "qwen-token-plan-individual-cn", "xiaomi-token-plan-ams", "stepfun-step-plan", "kimi-code-plan-global", "zai-coding-cn", "kimi-coding", "minimax-cn-coding-plan"];
+  const ids = [...plans, "moonshotai", "xiaomi", "google"];
+
+  expect(ids.filter((id) => readPayer(id).billing === "subscription")).toEqual(plans);
 });
