@@ -19,7 +19,7 @@ import type { Store } from "../../store/store.ts";
 import type { ReadBlock, SessionRecord } from "../lineage.ts";
 import { type PlainTurn, type Recording, type ReplayOutcome, replayScenario } from "../savings/forecast.ts";
 import { type BilledTurn, linkTurns, measureScale, preambleSize, priceShape } from "../savings/turns.ts";
-import { findAbsentTokens, obeysThreshold, sentGrowth, type Thresholds } from "../savings/undo.ts";
+import { defaultThresholds, findAbsentTokens, obeysThreshold, sentGrowth, type Thresholds } from "../savings/undo.ts";
 
 const NO_STEPS = { compress: false, pointers: false, evict: false, keep_warm: false };
 const ALL_STEPS = { compress: true, pointers: true, evict: true, keep_warm: true };
@@ -190,14 +190,18 @@ function findThresholds(
 ): Partial<Record<"usual" | "lean", Thresholds>> {
   const compaction = PROFILES.get(agent)?.compaction;
   if (!compaction) return {};
-  const { defaultTokens, leastTokens, keptTokens } = compaction;
-  const usual = { inUse: defaultTokens, clientDefault: defaultTokens, keptTokens };
+  const { leastTokens, keptTokens } = compaction;
   const recorded = turns.map(({ turn }) => turn);
-  if (!obeysThreshold(recorded, usual)) return {};
   const largest = turns.reduce((a, b) => (b.tokens > a.tokens ? b : a));
+  const usual = defaultThresholds(agent, largest.prompt.model, keptTokens).find((each) =>
+    obeysThreshold(recorded, each),
+  );
+  if (!usual) return {};
+  const defaultTokens = usual.clientDefault;
   if (largest.tokens < leastTokens) return { usual };
   const history = readLeanHistory(store, agent, (recorded[0] as BilledTurn).call.at - 1);
-  const inUse = thresholdForHistory(compaction, history, catalog, largest.prompt.model) ?? defaultTokens;
+  const inUse =
+    thresholdForHistory({ ...compaction, defaultTokens }, history, catalog, largest.prompt.model) ?? defaultTokens;
   return inUse < Math.min(defaultTokens, largest.tokens) ? { usual, lean: { ...usual, inUse } } : { usual };
 }
 

@@ -10,8 +10,17 @@ import { countedCalls } from "../../store/calls.ts";
 import { listenerConversation, listSessions, type Session } from "../../store/sessions.ts";
 import type { Store } from "../../store/store.ts";
 import { RECORDED_KINDS, roundShare } from "../summary.ts";
-import { linkTurns, measureScale } from "./turns.ts";
-import { creditLevers, LEVERS, type Lever, rescuedBy, sentGrowth, type Thresholds } from "./undo.ts";
+import { type BilledTurn, linkTurns, measureScale } from "./turns.ts";
+import {
+  creditLevers,
+  defaultThresholds,
+  LEVERS,
+  type Lever,
+  obeysThreshold,
+  rescuedBy,
+  sentGrowth,
+  type Thresholds,
+} from "./undo.ts";
 
 /** `share` is of what the calls would have cost without Caveman, and `null` when none has a price. A loss is negative. */
 export type Saving = { modelled_usd: number; share: number | null };
@@ -50,19 +59,22 @@ export type SavingsReport = {
 /** A call, what each lever saved on it, and whether a keep-alive spared it a miss. */
 type CreditedCall = { call: CallRecord; saved: Partial<Record<Lever, number>>; keptWarm?: boolean };
 
-function findThresholds({ agent, lean }: Session): Thresholds | undefined {
+/** The turns are all of one model. */
+function findThresholds({ agent, lean }: Session, model: string, turns: BilledTurn[]): Thresholds | undefined {
   const compaction = PROFILES.get(agent)?.compaction;
   if (!compaction) return undefined;
-  const clientDefault = lean?.clientDefault ?? compaction.defaultTokens;
-  return { inUse: lean?.threshold ?? clientDefault, clientDefault, keptTokens: compaction.keptTokens };
+  const { keptTokens } = compaction;
+  if (!lean?.clientDefault)
+    return defaultThresholds(agent, model, keptTokens).find((each) => obeysThreshold(turns, each));
+  return { inUse: lean.threshold ?? lean.clientDefault, clientDefault: lean.clientDefault, keptTokens };
 }
 
 function creditCalls(session: Session, calls: CallRecord[], catalog: Catalog): CreditedCall[] {
   const credited = new Map(calls.map((call): [CallRecord, CreditedCall] => [call, { call, saved: {} }]));
   const turns = [...linkTurns(calls, catalog)];
-  const thresholds = findThresholds(session);
   // A tokenizer belongs to a model.
-  for (const ofModel of Map.groupBy(turns, ({ call }) => call.model).values()) {
+  for (const [model, ofModel] of Map.groupBy(turns, ({ call }) => call.model)) {
+    const thresholds = findThresholds(session, model, ofModel);
     const scale = measureScale(ofModel, sentGrowth);
     for (const conversation of Map.groupBy(ofModel, (turn) => turn.first ?? turn).values()) {
       const entries = conversation.map(({ call }) => credited.get(call) as CreditedCall);

@@ -1,5 +1,6 @@
 // What a conversation would have cost without Caveman. The levers are taken back one after another, and each is
 // credited with what the bill rises by. The model is assumed to take the same steps, at the same times.
+import { defaultThreshold } from "../../clients/default-threshold.ts";
 import { estimateTokens } from "../../core/tokens.ts";
 import { RETRIEVE_TOOL_SPEC } from "../../engine/retrieve-tool.ts";
 import { SUMMARY_TOKENS } from "../../optimizer/cache/threshold.ts";
@@ -126,6 +127,14 @@ function priceWithout(
     }
     last = { tokens, output: usage.output };
     return usd + price(tokens, read, usage.output);
+  });
+}
+
+/** Where an agent that is left alone compacts on a model. A call does not say whether its user chose the larger window. */
+export function defaultThresholds(agent: string, model: string, keptTokens: number): Thresholds[] {
+  return [model, `${model}[1m]`].map((name) => {
+    const clientDefault = defaultThreshold(agent, name);
+    return { inUse: clientDefault, clientDefault, keptTokens };
   });
 }
 
