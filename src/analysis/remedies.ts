@@ -4,7 +4,7 @@ import { sum } from "../core/numbers.ts";
 import { serverKey } from "../core/prefix.ts";
 import type { Sink } from "./attribution/sinks.ts";
 import { CONTEXT_LENGTH } from "./context-length.ts";
-import { describeEffect, type Move, moveGain } from "./moves/index.ts";
+import { describeEffect, type Move, moveGain, WORTHWHILE } from "./moves/index.ts";
 import type { KnownSetup } from "./setup.ts";
 
 export type Finding = Sink & {
@@ -68,6 +68,7 @@ export function rankByAvoidable(findings: Finding[], moves: Move[]): Finding[] {
     return Math.min(share, (moveGain(move) * share) / (sum(rivals, (rival) => rival.share) || 1));
   }
   const likely = ({ share, avoidable }: Finding): number => share * LIKELY_AVOIDABLE[avoidable];
-  const shares = new Map(findings.map((finding) => [finding, avoidableShare(finding)]));
+  const notable = (share: number): number => (share < WORTHWHILE ? 0 : share);
+  const shares = new Map(findings.map((finding) => [finding, notable(avoidableShare(finding))]));
   return findings.toSorted((a, b) => (shares.get(b) ?? 0) - (shares.get(a) ?? 0) || likely(b) - likely(a));
 }

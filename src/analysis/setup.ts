@@ -20,6 +20,9 @@ export type KnownSetup = Setup & {
   uninspected: string[];
 };
 
+/** It is in no settings file, so `apply` cannot drop it. */
+const CODEX_CONNECTORS = "codex_apps";
+
 function findUnusedServers(items: PricedItem[]): PricedItem[] {
   const servers = items.filter(({ kind, name }) => kind === "mcp_server" && name !== SERVER_NAME);
   const isUnused = ({ uses, calls }: PricedItem): boolean => uses === 0 && calls > 0;
@@ -31,7 +34,7 @@ export function sessionSetup({ surveys, itemAccounts, calls }: AnalysisTotals): 
   const wasAllRead = surveys.every(({ callsRead }) => callsRead === calls);
   const servers = wasAllRead ? findUnusedServers(priceItems(listInventory(surveys, surveys), itemAccounts)) : [];
   return {
-    drops: servers.map((server) => dropOne([server])),
+    drops: servers.filter(({ name }) => name !== CODEX_CONNECTORS).map((server) => dropOne([server])),
     unusedServers: new Set(servers.map(itemKey)),
     serverMoves: new Map(servers.map((server) => [itemKey(server), dropId(server) as string])),
     uninspected: surveys.filter(({ isRecorded }) => !isRecorded).map(({ agent }) => agent),

@@ -36,7 +36,7 @@ export const LONG_CACHE = "long-cache";
 const DROP_SERVER = "drop-mcp-";
 
 /** A smaller gain is within the error of the estimates. */
-const WORTHWHILE = 0.005;
+export const WORTHWHILE = 0.005;
 
 /** A shorter session says little about the next one. */
 export const FEW_REQUESTS = 10;

@@ -7,7 +7,9 @@ import { toolName } from "../attribution/names.ts";
 
 /** The MCP server in a tool's name, as Claude Code, Codex and Gemini CLI spell it. */
 export function serverName(tool = ""): string | undefined {
-  return (/^mcp__(.+?)(?:__|$)/.exec(tool) ?? /^mcp_([^_]+)_/.exec(tool))?.[1];
+  const name = (/^mcp__(.+?)(?:__|$)/.exec(tool) ?? /^mcp_([^_]+)_/.exec(tool))?.[1];
+  // Codex names the tools of its own terminal like a server's.
+  return name === "codex_tui" ? undefined : name;
 }
 
 /** The lines with which Claude Code and Codex begin each of their lists. Anything else in the pattern only ends one. */

@@ -184,3 +184,24 @@ test("whatever the calls, the parts add up to the total, and no figure is negati
     { seed: 6, numRuns: 150 },
   );
 });
+
+test("Codex's own namespaces are nothing to drop, and a trifle is not the top finding", async () => {
+  const tools = ["mcp__codex_tui__title", "mcp__codex_apps__mail", "mcp__idle__a"].map((tool) => schema(tool, 20));
+  const report = await reportOf(growing([...tools, system(words("rules", 20_000)), said("go")], ...chat(3)));
+
+  expect(report.moves.map(({ optimizer_id }) => optimizer_id).filter((id) => id.startsWith("drop"))).toEqual([
+    "drop-mcp-idle",
+  ]);
+  expect(JSON.stringify(report.attribution)).not.toContain("codex_tui");
+  expect(report.top_finding.share).toBeGreaterThan(0.05);
+});
+
+test("a session past its model's usual window is taken to have had the larger one, so it can compact earlier", async () => {
+  const calls = growing([system(), said("go")], ...chat(60, 10_000)).map((call) => ({
+    ...call,
+    model: "claude-opus-4-6",
+  }));
+  const { moves } = await reportOf(calls);
+
+  expect(moves.find(({ optimizer_id }) => optimizer_id === "compact-earlier")?.bill_share).toBeGreaterThan(0);
+});
