@@ -3,6 +3,7 @@
 import { join } from "node:path";
 import { testLog } from "../../src/cli/demo/script.ts";
 import { table } from "../../src/report/table.ts";
+import { startSimulator } from "../../test/support/simulator/index.ts";
 import { compileIfStale, executable } from "../compile.ts";
 import { openLiveProxy } from "./live-proxy.ts";
 import { scratchEnv, scratchFolder, verdict, watchPeakMb } from "./measure.ts";
@@ -62,25 +63,45 @@ async function throughProxy(command: string, body: Buffer): Promise<number> {
   return peakMb;
 }
 
-async function throughCompress(content: string): Promise<number> {
-  const path = join(scratchFolder(), "result");
-  await Bun.write(path, content);
-  const child = Bun.spawn([executable, "compress", path], { env: scratchEnv(), stdout: "ignore" });
+const AGENT = `import { readFileSync } from "node:fs";
+import { agent, schema, tool } from "@caveman-ai/agent";
+const execute = () => readFileSync(new URL("result", import.meta.url), "utf8");
+const access = { read: ["./result"] };
+const logs = tool({ name: "logs", description: "Logs.", input: schema.object({}), effect: "read", access, execute });
+export default agent({ id: "a", instructions: "Read.", model: "anthropic/claude-sonnet-4-6", tools: [logs] });`;
+
+const folder = scratchFolder();
+using simulator = startSimulator({
+  respond: ({ blocks }) =>
+    blocks.some(({ kind }) => kind === "tool_result") ? "Done." : { toolCalls: [{ name: "logs" }] },
+});
+
+async function throughCommand(...args: string[]): Promise<number> {
+  const env = scratchEnv({ ANTHROPIC_BASE_URL: simulator.url, ANTHROPIC_API_KEY: "none" });
+  const child = Bun.spawn([executable, ...args], { cwd: folder, env, stdout: "ignore", stderr: "ignore" });
   const peakMb = watchPeakMb(child.pid);
-  if ((await child.exited) !== 0) throw new Error("compress failed.");
+  if ((await child.exited) !== 0) throw new Error(`${args[0]} failed.`);
   return peakMb;
 }
 
+await Bun.write(join(folder, "agent.ts"), AGENT);
 compileIfStale();
-const rows = [["Peak, in times the result", "MB", "trial", "wrap", "compress", "bytes sent by wrap"]];
+const rows = [["Peak, in times the result", "MB", "trial", "wrap", "compress", "run", "bytes sent by wrap"]];
 let [worst, areShortened] = [0, true];
 for (const [shape, write] of Object.entries(SHAPES)) {
   const content = fill(write);
   const body = toRequest(content);
+  await Bun.write(join(folder, "result"), content);
   const inputMb = Buffer.byteLength(content) / 1024 ** 2;
-  const peaks = [await throughProxy("trial", body), await throughProxy("wrap", body), await throughCompress(content)];
+  const peaks = [
+    await throughProxy("trial", body),
+    await throughProxy("wrap", body),
+    await throughCommand("compress", "result"),
+    await throughCommand("run", "agent.ts", "Go"),
+  ];
   const ratios = peaks.map((mb) => mb / inputMb);
   worst = Math.max(worst, ...ratios);
+  if (!simulator.requests.at(-1)?.text.includes("ccr_")) throw new Error(`run made no view of the ${shape}.`);
   areShortened &&= shape === "source" || sentBytes < body.length / 100;
   rows.push([shape, inputMb.toFixed(0), ...ratios.map((ratio) => ratio.toFixed(1)), String(sentBytes)]);
 }

@@ -21,6 +21,8 @@ export type GatewayOptions = SendOptions & {
   thread?: string;
   subagent?: string;
   purpose?: CallRecord["purpose"];
+  /** Tool results that a request holds only by these names, so that they need not be written out and read back. */
+  resultsByName?: ReadonlyMap<string, string>;
   /** What sends the requests; the global `fetch` by default. */
   fetch?: typeof fetch;
   /** What the caller knows of its client, where the request's headers would not say. */
@@ -38,6 +40,7 @@ export type Gateway = {
 /** The pipeline as `Request → Response`. Requests that are not model calls are relayed as they are. */
 export function createGateway(pipeline: Pipeline, options: GatewayOptions = {}): Gateway {
   const { catalog, onProblem } = pipeline;
+  const { resultsByName } = options;
   const trackBilling = createBillingTracker();
 
   async function send(
@@ -87,12 +90,19 @@ export function createGateway(pipeline: Pipeline, options: GatewayOptions = {}):
 
     const reserved = request.headers.get(RESERVATIONS_HEADER)?.split(",");
     // A call that is only recorded is read while the provider works on it.
-    const isSent = !aws && !signal.aborted && pipeline.onlyWatches(options);
+    const isSent = !aws && !signal.aborted && !resultsByName?.size && pipeline.onlyWatches(options);
     if (isSent) passOn(reserved);
     const early = isSent && sendUpstream(url, { method, headers, body: received.bytes, signal }, options.fetch);
 
     const provider = options.provider ?? providerAt(url) ?? endpoint.dialect.maker;
-    const { call, cacheMarks, bodyWith } = readCall({ endpoint, provider, headers, body: received, signal });
+    const { call, cacheMarks, bodyWith } = readCall({
+      endpoint,
+      provider,
+      headers,
+      body: received,
+      signal,
+      resultsByName,
+    });
     call.isSent = isSent;
     call.cloud = endpoint.cloud;
     call.thread = options.thread ?? call.thread;

@@ -1,5 +1,5 @@
 import { CavemanError, errorMessage, isCavemanError } from "../core/error.ts";
-import type { RequestChanges } from "../core/prompt.ts";
+import type { Prompt, RequestChanges } from "../core/prompt.ts";
 import type { NewCall } from "../pipeline/call.ts";
 import type { CacheMarks } from "../wire/cache-marks.ts";
 import { asksForTitle, readCaller } from "../wire/headers.ts";
@@ -65,24 +65,38 @@ type Arrival = {
   headers: Headers;
   body: ReceivedBody;
   signal: AbortSignal;
+  resultsByName?: ReadonlyMap<string, string> | undefined;
 };
 
+/** Puts each named result in its block, and returns the edits that put them in the body too. */
+function fillInResults({ blocks }: Prompt, resultsByName: Arrival["resultsByName"]): [number, string][] {
+  if (!resultsByName?.size) return [];
+  return blocks.flatMap((block, index): [number, string][] => {
+    const text = block.kind === "tool_result" && resultsByName.get(block.text);
+    if (text) block.text = text;
+    return text ? [[index, text]] : [];
+  });
+}
+
 /** A request that cannot be read still goes out as it came, with an empty prompt. */
-export function readCall({ endpoint, provider, headers, body: { bytes, json, codec }, signal }: Arrival): ReadCall {
+export function readCall({ endpoint, provider, headers, body, signal, resultsByName }: Arrival): ReadCall {
+  const { bytes, json, codec } = body;
   const caller = readCaller(headers);
   const call = { ...caller, parallel: caller.subagent !== null, forTitle: asksForTitle(headers), signal };
   try {
     if (json instanceof Error) throw json;
     const request = readRequest(endpoint, json, provider);
     const { prompt, isCompaction, cacheMarks } = request;
+    const filledIn = fillInResults(prompt, resultsByName);
     const purpose = isCompaction ? "compaction" : cacheMarks?.isKeepAlive ? "keepalive" : call.purpose;
     return {
       call: { ...call, prompt, purpose },
       cacheMarks,
       bodyWith(changes) {
-        const { results, ...others } = changes;
+        const { results: edited, ...others } = changes;
+        const results = filledIn.length > 0 ? new Map([...filledIn, ...edited]) : edited;
         if (results.size === 0 && Object.values(others).every((change) => (change ?? false) === false)) return bytes;
-        const patched = patchRequest(request, changes);
+        const patched = patchRequest(request, { ...changes, results });
         return codec?.encode(patched) ?? patched;
       },
     };

@@ -58,6 +58,8 @@ export type FromWorker =
   | { type: "ready"; offer: Offer }
   | { type: "refused"; code: string; message: string; hint: string | undefined }
   | { type: "started"; id: number }
+  /** A very large result comes first, in base64 pieces, and then `returned` has no text. `bytes` is its whole size. */
+  | { type: "piece"; id: number; piece: string; bytes: number }
   | { type: "returned"; id: number; text: string }
   /** With `outdated`, a new worker would be allowed what this one was denied. A tool that only reads is `repeatable`. */
   | { type: "threw"; id: number; message: string; outdated: boolean; repeatable: boolean }

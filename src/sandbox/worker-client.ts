@@ -2,6 +2,7 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import type { Socket } from "node:net";
 import { attempt, CavemanError, errorMessage, succeeds } from "../core/error.ts";
+import { collectGarbageIfLarge } from "../core/memory.ts";
 import type { Access } from "../define/tool.ts";
 import {
   cannotConfine,
@@ -119,12 +120,27 @@ export type ToolWorker = {
 };
 
 type Hooks = { onOutput: ((text: string) => void) | undefined; onEnd(): void };
-type Call = PromiseWithResolvers<string | undefined> & { isFirstTry: boolean; started?: true; abandoned?: true };
+type Call = PromiseWithResolvers<string | undefined> & {
+  isFirstTry: boolean;
+  started?: true;
+  abandoned?: true;
+  /** A very large result, as far as it has arrived. */
+  result?: { bytes: Buffer; filled: number };
+};
 
 const START_LIMIT_MS = 60_000;
 /** How long a cancelled tool has to stop by itself. */
 const GRACE_MS = 250;
 const STDERR_TAIL_CHARS = 600;
+
+/** A character takes at most three bytes. */
+const MAX_RESULT_BYTES = 3 * MAX_PAYLOAD_MB * 2 ** 20;
+
+function addPiece(call: Call, { piece, bytes }: FromWorker & { type: "piece" }): void {
+  call.result ??= { bytes: Buffer.allocUnsafeSlow(Math.min(bytes, MAX_RESULT_BYTES)), filled: 0 };
+  call.result.filled += call.result.bytes.write(piece, call.result.filled, "base64");
+  collectGarbageIfLarge(bytes);
+}
 
 const failure = (message: string): CavemanError => new CavemanError("tool_failed", { message });
 
@@ -190,9 +206,11 @@ export function startWorker(setup: Omit<WorkerSetup, "withheldEnv">, { onOutput,
       const call = calls.get(message.id);
       if (!call) return;
       call.started = hasRunTool = true;
-      if (message.type === "started") return;
+      if (message.type === "piece") addPiece(call, message);
+      if (message.type === "started" || message.type === "piece") return;
       calls.delete(message.id);
-      if (message.type === "returned") call.resolve(message.text);
+      if (message.type === "returned")
+        call.resolve(call.result?.bytes.toString("utf8", 0, call.result.filled) ?? message.text);
       else if (message.outdated && message.repeatable && call.isFirstTry) call.resolve(undefined);
       else call.reject(failure(message.message));
       retired ||= message.type === "threw" && message.outdated;

@@ -37,6 +37,7 @@ test("large inputs and results cross whole, and a result past the limit is refus
   const text = "é😀\n".repeat(1_000_000);
 
   expect((await p.js(`return ${JSON.stringify(text)}`)) === text).toBe(true);
+  expect((await p.js(`return "é😀\\n".repeat(5_000_000)`)) === text.repeat(5)).toBe(true);
   expect(await p.js(`return "x".repeat(65 * 2 ** 20)`)).toContain("over 64 MB");
 });
 

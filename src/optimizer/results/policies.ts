@@ -5,7 +5,6 @@ import type { Settings } from "../../core/settings.ts";
 import { type Agent, toolsWithin } from "../../define/agent.ts";
 import type { ResultPolicy } from "../../define/tool.ts";
 import { compress } from "../../engine/index.ts";
-import { splitLines } from "../../engine/text.ts";
 import type { ResultItem } from "../conversation.ts";
 import { memoize, memoizeByName, type PooledText } from "../text.ts";
 import { splitToolName } from "./tool-calls.ts";
@@ -42,7 +41,11 @@ export function createToolPolicy(
   return (tool) => (policies.get(tool) === "auto" && onlyReads ? "eager" : policies.get(tool));
 }
 
-const countLines = (text: string): number => splitLines(text).length;
+function countLines(text: string): number {
+  let count = 0;
+  for (let start = 0; start < text.length; count++) start = text.indexOf("\n", start) + 1 || text.length;
+  return count;
+}
 
 const describeSize = (text: string): string =>
   `${counted(countLines(text), "line")}, ${counted(text.length, "character")}`;

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { LanguageModelV4CallOptions, LanguageModelV4Message, LanguageModelV4StreamPart } from "@ai-sdk/provider";
 import { NO_TOKENS, totalInput } from "../../core/call.ts";
 import { isCavemanError, observe } from "../../core/error.ts";
+import { VERY_LARGE } from "../../core/memory.ts";
 import { formatCount, sum } from "../../core/numbers.ts";
 import { estimateTokens } from "../../core/tokens.ts";
 import { createGateway, type Gateway, type GatewayOptions } from "../../gateway/index.ts";
@@ -18,6 +19,24 @@ import type { Upstream } from "./upstream.ts";
 
 /** A model may think in silence for minutes. After this long, the connection is taken to be dead. */
 const SILENCE_MS = 15 * 60_000;
+
+/** A provider's client would copy a very large result several times, so it gets a name that the gateway knows. */
+function nameVeryLargeResults(
+  messages: LanguageModelV4Message[],
+  names: Map<string, string>,
+): LanguageModelV4Message[] {
+  return messages.map((message) => {
+    if (message.role !== "tool") return message;
+    const content = message.content.map((part) => {
+      if (part.type !== "tool-result" || part.output.type !== "text" || part.output.value.length < VERY_LARGE)
+        return part;
+      const name = crypto.randomUUID();
+      names.set(name, part.output.value);
+      return { ...part, output: { ...part.output, value: name } };
+    });
+    return { ...message, content };
+  });
+}
 
 /** The thread as one request, with cache breakpoints after the frozen prefix and at the end of the messages. */
 function buildRequest(
@@ -145,7 +164,12 @@ function estimateLostCall({ runtime }: Turn, call: ModelCall): number {
 }
 
 /** The gateway for one turn's calls. */
-export function createTurnGateway(turn: Turn, thread: Thread, hooks: CallHooks = {}): Gateway {
+export function createTurnGateway(
+  turn: Turn,
+  thread: Thread,
+  hooks: CallHooks = {},
+  resultsByName?: GatewayOptions["resultsByName"],
+): Gateway {
   const { runtime, conversation, plan, path, tally } = turn;
   const bill = createBiller(turn, thread);
   return createGateway(runtime.pipeline, {
@@ -153,6 +177,7 @@ export function createTurnGateway(turn: Turn, thread: Thread, hooks: CallHooks =
     toolPolicy: thread.toolPolicy,
     minResultChars: SMALL_RESULT_CHARS,
     carrier: thread,
+    resultsByName,
     purpose: hooks.purpose,
     async check(call) {
       await thread.ready?.(call.signal);
@@ -196,12 +221,14 @@ function blameReasoning({ plan }: Turn, error: unknown): unknown {
 export function openModel(turn: Turn, thread: Thread, hooks: CallHooks): () => Promise<Reply> {
   const { runtime, plan, tally, signal } = turn;
   const upstream = runtime.resolveUpstream(plan.model);
-  const gateway = createTurnGateway(turn, thread, hooks);
+  const resultsByName = new Map<string, string>();
+  const gateway = createTurnGateway(turn, thread, hooks, resultsByName);
 
   async function callOnce(): Promise<Reply> {
     const mayLackResponses = upstream.isCustom && speaksResponses(upstream) && !runtime.chatOnly.has(upstream.baseUrl);
+    const messages = nameVeryLargeResults(thread.messages, resultsByName);
     try {
-      return await attemptCall(turn, thread, upstream, gateway.fetch);
+      return await attemptCall(turn, { ...thread, messages }, upstream, gateway.fetch);
     } catch (error) {
       if (!mayLackResponses || !isUnknownPath(error)) throw error;
       runtime.chatOnly.add(upstream.baseUrl);

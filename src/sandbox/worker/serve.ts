@@ -1,6 +1,7 @@
 import { dlopen } from "bun:ffi";
 import { openSync, writeFileSync } from "node:fs";
 import { errorMessage, untilAborted } from "../../core/error.ts";
+import { utf8Pieces, VERY_LARGE } from "../../core/memory.ts";
 import { executeTool, exportedTools } from "../../define/execute.ts";
 import {
   encodeMessage,
@@ -134,7 +135,9 @@ export async function serveTools(
       const text = await executeTool(tool, input, cancellation.signal, invocation);
       if (text.length > MAX_PAYLOAD_MB * 2 ** 20)
         throw new Error(`The result is over ${MAX_PAYLOAD_MB} MB. Ask for less.`);
-      send({ type: "returned", id, text });
+      const bytes = text.length < VERY_LARGE ? 0 : Buffer.byteLength(text);
+      for (const piece of bytes ? utf8Pieces(text) : []) send({ type: "piece", id, piece: piece.toBase64(), bytes });
+      send({ type: "returned", id, text: bytes ? "" : text });
     } catch (error) {
       send({ type: "threw", id, repeatable, ...explainDenial(error, state, input) });
     }
