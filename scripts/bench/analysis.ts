@@ -4,7 +4,7 @@ import { parseSettings } from "../../src/core/settings.ts";
 import { openStore } from "../../src/store/index.ts";
 import { compileIfStale, executable } from "../compile.ts";
 import { homeWithHistory, recordTrial } from "./inputs.ts";
-import { interleave, median, type Timing, timeCommand, verdict } from "./measure.ts";
+import { interleave, median, type Timing, timeAlone, timeCommand, verdict } from "./measure.ts";
 
 const [megabytes = 500, rounds = 3] = process.argv.slice(2).map(Number);
 
@@ -12,12 +12,12 @@ compileIfStale();
 
 async function timeLearn(): Promise<void> {
   const env = await homeWithHistory(megabytes);
-  const { ms, peakMb, stdout } = await timeCommand([executable, "learn", "--json"], env);
+  const { ms, peakMb, stdout } = await timeAlone([executable, "learn", "--json"], env);
   const history = `${megabytes} MB of history (${JSON.parse(stdout).headline.requests} calls)`;
-  console.log(`A first learn on ${history} takes ${(ms / 1000).toFixed(1)} s and ${peakMb.toFixed(0)} MB`);
+  verdict(`A first learn on ${history} takes ${(ms / 1000).toFixed(1)} s (under 20)`, ms < 20_000);
+  verdict(`It peaks at ${peakMb.toFixed(0)} MB (at most 400)`, peakMb <= 400);
 }
 
-// First, because a child's peak memory starts from its parent's.
 await timeLearn();
 
 const [half, whole] = [await recordTrial(200), await recordTrial(400)];

@@ -2,9 +2,11 @@
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { testLog } from "../../src/cli/demo/script.ts";
+import type { Block } from "../../src/core/prompt.ts";
 import { parseSettings } from "../../src/core/settings.ts";
 import { callsInSession, insertCall } from "../../src/store/calls.ts";
 import { openStore, storePath } from "../../src/store/index.ts";
+import { type CallRequest, requestReader, requestWriter } from "../../src/store/requests.ts";
 import { insertSession, listSessions } from "../../src/store/sessions.ts";
 import { startSimulator } from "../../test/support/simulator/index.ts";
 import { root } from "../compile.ts";
@@ -93,4 +95,21 @@ export function multiplySession(env: Record<string, string>, total: number): voi
         insertCall(store, id, { ...call, at: call.at - earlier, responseId: `${id}-${call.id}` });
     }
   });
+}
+
+/** Repeats the conversation of the trial `long`, each time with another task, until the trial has `total` calls. */
+export function multiplyConversation(env: Record<string, string>, total: number): void {
+  using store = openStore(parseSettings(), join(env.HOME as string, ".caveman"));
+  const [read, write] = [requestReader(store), requestWriter(store)];
+  const calls = callsInSession(store, "long").map((call) => ({ call, request: read(call.id) as CallRequest }));
+  for (let copy = 1; copy < total / calls.length; copy++) {
+    const task: Block = { kind: "user", text: `Tidy project ${copy}.` };
+    store.transaction(() => {
+      for (const { call, request } of calls) {
+        const id = insertCall(store, "long", { ...call, at: call.at - copy * SESSION_GAP_MS, thread: `copy-${copy}` });
+        const blocks = request.asked.map((block) => (block.kind === "user" ? task : block));
+        write(id, { cache: request.cache, asked: blocks, sent: blocks });
+      }
+    });
+  }
 }
