@@ -130,14 +130,55 @@ test.each([
   expect(await serve(files, program)).toEqual([refused("as set at .*(state|server).ts:\\d")]);
 });
 
+const CONFIG = `export const config = { account: { tenant: "staging" }, hits: 0 };
+  export const same = config; export const holder = { config }; export const getConfig = () => config;
+  export function rename(account, name) { account.tenant = name; }
+  export const renameIn = ({ account }, name) => rename(account, name);
+  export const makeConfig = () => { const fresh = { account: { ...config.account } }; return fresh; };
+  export const who = () => config.account.tenant;`;
+
+function afterSetUp(setUp: string) {
+  const files = { "state.ts": CONFIG, "agent.ts": `import { who } from "./state.ts";\n${answering("who()")}` };
+  return serve(
+    files,
+    `import support from "./agent.ts"; import * as state from "./state.ts"; ${setUp}; await ask(support);`,
+  );
+}
+
+test.each([
+  'const own = state.config; own.account.tenant = "acme"',
+  'const { account } = state.config; account.tenant = "acme"',
+  'function main() { const own = state.config; const { account: inner } = own; inner["ten" + "ant"] = "acme"; } main()',
+  'state.same.account.tenant = "acme"',
+  'state.holder.config.account.tenant = "acme"',
+  'state.getConfig().account.tenant = "acme"',
+  'const own = state.getConfig(); Object.assign(own.account, { tenant: "acme" })',
+  'state.rename(state.config.account, "acme")',
+  'state.renameIn(state.getConfig(), "acme")',
+  "delete state.config.account.tenant",
+])("a write under another name is refused too: %s", async (setUp) => {
+  expect(await afterSetUp(setUp)).toEqual([refused("as set at .*server.ts:\\d")]);
+});
+
+test.each([
+  "const own = state.config; own.hits++",
+  'const own = { ...state.config.account }; own.tenant = "acme"; state.rename(own, "acme")',
+  'const own = state.makeConfig(); own.account.tenant = "acme"',
+  'let { tenant } = state.config.account; tenant = "acme"',
+  'function show(account) { account = { ...account }; account.tenant = "acme"; } show(state.config.account)',
+])("a write to a copy, or to another field, is no reason to refuse: %s", async (setUp) => {
+  expect(await afterSetUp(setUp)).toEqual(["staging"]);
+});
+
 test("state that the tool does not read, or sets for itself, is no reason to refuse", async () => {
   const files = {
     "agent.ts": `let cached; export const client = () => (cached ??= "acme");
       export const stats = { requests: 0, calls: 0 };
       let count = 0; export function reset() { count = 0; }
-      ${answering("(stats.calls++, count++, client())")}`,
+      export const usage = { calls: 0 }; export function touch(counters) { counters.calls++; }
+      ${answering("(stats.calls++, touch(usage), count++, client())")}`,
   };
-  const program = `import support, { client, stats } from "./agent.ts"; let count = 0; count++; client(); stats.requests++; await ask(support);`;
+  const program = `import support, { client, stats, touch, usage } from "./agent.ts"; let count = 0; count++; client(); stats.requests++; touch(usage); await ask(support);`;
 
   expect(await serve(files, program)).toEqual(["acme"]);
 });

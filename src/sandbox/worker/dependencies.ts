@@ -5,20 +5,13 @@ import type { CallSite } from "../../define/check.ts";
 import type { ToolOrigin } from "../../define/tool.ts";
 import { ownFiles } from "../imported-files.ts";
 import type { OfferedTool } from "../protocol.ts";
-import {
-  type Declaration,
-  isFunctionNode,
-  overlaps,
-  type Program,
-  type Reference,
-  readProgram,
-  scanFunction,
-} from "./program.ts";
+import { isFunctionNode, scanFunction } from "./names.ts";
+import { type Declaration, overlaps, type Program, type Reference, readProgram } from "./program.ts";
 
 export type EnvRead = { name: string; stack: CallSite[] };
 
 /** A write to the agent's module state, on a line that the caller's code can reach and a worker does not run. */
-export type HostWrite = { target: Reference; by: { path: string; line: number; offset: number } };
+export type HostWrite = { target: Reference; by: { path: string; line: number; site: string } };
 
 const MAX_HOST_WRITES = 200;
 
@@ -49,15 +42,14 @@ export function findHostWrites(entryPath: string, callers: string[]): HostWrite[
   const scripts = callers.flatMap((path) => attempt(() => Bun.resolveSync(path, "/")) ?? []);
   const program = readProgram([...new Set([...loaded, ...scripts.flatMap(ownFiles)])]);
   const hostOnly = program.declarations.filter((each) => !loaded.has(each.file) || runsOnlyAsMain(each));
-  const writes = [...program.reachedFrom(hostOnly, isCallable)].flatMap(({ file, writes }) =>
-    writes.flatMap(({ path, line, offset, byMethod }) => {
-      const target = program.resolve(file, path);
+  const writes = [...program.reachedFrom(hostOnly, isCallable)].flatMap((declaration) =>
+    program.writesOf(declaration).flatMap(({ target, line, site, byMethod }) => {
       const isShared =
         loaded.has(target.file) ||
         (target.file === "" && !/^(process|console|module|exports)$/.test(target.path[0] ?? ""));
       const isState =
         !byMethod || program.declaring(target).some((each) => keepsStateInMemory(program, each, byMethod));
-      return isShared && isState ? [{ target, by: { path: file, line, offset } }] : [];
+      return isShared && isState ? [{ target, by: { path: declaration.file, line, site } }] : [];
     }),
   );
   return writes.slice(0, MAX_HOST_WRITES);
@@ -125,7 +117,7 @@ export function toolInspector(
     const write = hostWrites.find(
       ({ target, by }) =>
         used.some((each) => overlaps(each, target)) &&
-        !reached.some(({ file, writes }) => file === by.path && writes.some(({ offset }) => offset === by.offset)),
+        !reached.flatMap(program.writesOf).some((own) => own.site === by.site && overlaps(own.target, target)),
     );
     const written = write && `${write.target.path.join(".")}, as set at ${write.by.path}:${write.by.line}`;
     return { env, captures, hostValue: written ?? (commandLine && "a value from this program's command line") };

@@ -1,33 +1,41 @@
-// The user's modules as a graph of top-level declarations. It goes by names, without running anything, so it does not
-// follow a value through an alias, a parameter or a package.
+// The user's modules as a graph of top-level declarations. It goes by names, without running anything. It follows an
+// object through constants, parameters and getters, but not through a collection or a package.
 
 import { readFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { type ParserOptions, parse } from "@babel/parser";
 import type { Node } from "@babel/types";
 import { attempt } from "../../core/error.ts";
-
-/** A variable and the properties that follow it, such as `["config", "tenant"]`. */
-type Path = string[];
-
-/** What a piece of code refers to outside itself. */
-type NameUses = {
-  reads: { path: Path; isCall: boolean; isDeferred: boolean }[];
-  writes: { path: Path; line: number; offset: number; byMethod?: string }[];
-  /** The names that it declares inside itself. */
-  locals: Set<string>;
-  /** Its identifiers, property names and strings. */
-  words: Set<string>;
-};
+import {
+  aliasesIn,
+  CALL,
+  keyName,
+  type NameUses,
+  objectPath,
+  type Path,
+  returnedPath,
+  scan,
+  statements,
+  targets,
+  untyped,
+  type Write,
+} from "./names.ts";
 
 /** A top-level statement, or a part of one that stands alone: a variable, or a property of a variable's object. */
 export type Declaration = NameUses & { file: string; path: Path; value: Node; firstLine: number; lastLine: number };
 
 /** `links` gives the file and name behind each import and re-export; the name is `*` for a whole module. */
-type Module = { declarations: Declaration[]; links: Map<string, [file: string, name: string]>; reExported: string[] };
+type Module = {
+  declarations: Declaration[];
+  links: Map<string, [file: string, name: string]>;
+  reExported: string[];
+  aliases: Map<string, Path>;
+};
 
 /** A path, from the name that the file which declares it uses. Globals have no file. */
 export type Reference = { file: string; path: Path };
+
+/** `site` names the code that makes the change, which may be in a function that was called. */
+type PlacedWrite = Write & { site: string };
 
 export type Program = {
   declarations: Declaration[];
@@ -35,121 +43,22 @@ export type Program = {
   /** What some code reads. Calling a method counts as reading its whole object. */
   references(file: string, uses: NameUses): Reference[];
   declaring(reference: Reference): Declaration[];
+  /** What a declaration writes to, under whatever name, itself or through the functions that it hands an object. */
+  writesOf(declaration: Declaration): (PlacedWrite & { target: Reference })[];
   /** These declarations and all that they read, going on only into those that `enters` accepts. */
   reachedFrom(roots: Declaration[], enters?: (declaration: Declaration) => boolean): Set<Declaration>;
 };
 
-const MUTATORS = /^(set([A-Z]\w*)?|add|push|unshift|splice|delete|clear|enterWith|run)$/;
-
-export const isFunctionNode = ({ type }: Node): boolean => /Function|Method$/.test(type);
+/** How many names or calls an object is followed through. Each step can branch. */
+const MAX_ALIASES = 4;
 
 /** Whether one is the other or a part of it. */
 export function overlaps(a: Reference, b: Reference): boolean {
   return a.file === b.file && a.path.every((name, index) => name === (b.path[index] ?? name));
 }
 
-function keyName(node: Node): string | undefined {
-  if (node.type === "Identifier") return node.name;
-  return node.type === "StringLiteral" ? node.value : undefined;
-}
-
-/** Without `as`, `satisfies` and `!`. */
-const untyped = (node: Node): Node =>
-  /^TS\w+Expression$/.test(node.type) && "expression" in node ? untyped(node.expression as Node) : node;
-
-function toPath(given: Node): Path | undefined {
-  const node = untyped(given);
-  if (node.type === "Identifier") return [node.name];
-  if (node.type === "MetaProperty") return ["import.meta"];
-  if (node.type !== "MemberExpression" && node.type !== "OptionalMemberExpression") return undefined;
-  const object = toPath(node.object);
-  const name = node.computed && node.property.type === "Identifier" ? undefined : keyName(node.property);
-  return object && name ? [...object, name] : undefined;
-}
-
-/** The variables and properties that a pattern assigns to. `list[index]` counts as all of `list`. */
-function targets(node: Node | null): Path[] {
-  if (!node) return [];
-  if (node.type === "ObjectPattern") return node.properties.flatMap(targets);
-  if (node.type === "ArrayPattern") return node.elements.flatMap(targets);
-  if (node.type === "ObjectProperty") return targets(node.value);
-  if (node.type === "AssignmentPattern") return targets(node.left);
-  if (node.type === "RestElement") return targets(node.argument);
-  const path = toPath(node);
-  return path ? [path] : "object" in node ? targets(node.object as Node) : [];
-}
-
-/** What never runs in the sandbox for a tool's sake: tools' bodies, descriptions and access, and an agent's other fields. */
-function isIrrelevantToTools(node: Node, parents: Node[]): boolean {
-  if (node.type !== "ObjectProperty" && node.type !== "ObjectMethod") return false;
-  const call = parents.at(-2);
-  const helper = call?.type === "CallExpression" ? toPath(call.callee)?.at(-1) : undefined;
-  if (helper === "agent") return keyName(node.key) !== "tools";
-  if (helper !== "tool") return false;
-  const isBody = keyName(node.key) === "execute" && isFunctionNode(node.type === "ObjectMethod" ? node : node.value);
-  return isBody || /^(description|access)$/.test(keyName(node.key) ?? "");
-}
-
-function scan(...roots: Node[]): NameUses {
-  const uses: NameUses = { reads: [], writes: [], locals: new Set(), words: new Set() };
-
-  function noteBindingsAndWrites(node: Node): void {
-    const bound = [
-      ...("params" in node ? (node.params as Node[]) : []),
-      ...(/^(VariableDeclarator|FunctionDeclaration|ClassDeclaration)$/.test(node.type) && !roots.includes(node)
-        ? [(node as { id: Node }).id]
-        : []),
-      ...(node.type === "CatchClause" && node.param ? [node.param] : []),
-    ];
-    for (const [name] of bound.flatMap(targets)) uses.locals.add(name as string);
-    const write = (target: Node | undefined, byMethod?: string): void => {
-      for (const path of targets(target ?? null))
-        uses.writes.push({ path, line: node.loc?.start.line ?? 0, offset: node.start ?? 0, byMethod });
-    };
-    if (node.type === "AssignmentExpression") write(node.left);
-    else if (node.type === "UpdateExpression") write(node.argument);
-    else if (node.type === "CallExpression" && node.callee.type === "MemberExpression") {
-      const method = keyName(node.callee.property) ?? "";
-      if (String(toPath(node.callee)) === "Object,assign") write(node.arguments[0]);
-      else if (MUTATORS.test(method)) write(node.callee.object, method);
-    }
-  }
-
-  function visit(node: Node, parents: Node[]): void {
-    if (/^TS(Type|Interface)/.test(node.type) || isIrrelevantToTools(node, parents)) return;
-    noteBindingsAndWrites(node);
-    const path = toPath(node);
-    for (const word of path ?? [keyName(node) ?? ""]) uses.words.add(word);
-    if (path) {
-      const isCall = (parents.at(-1) as { callee?: Node } | undefined)?.callee === node;
-      uses.reads.push({ path, isCall, isDeferred: parents.some(isFunctionNode) });
-      return;
-    }
-    for (const [field, value] of Object.entries(node)) {
-      const isLabel = (field === "key" || field === "property") && !(node as { computed?: boolean }).computed;
-      if (isLabel) uses.words.add(keyName(value) ?? "");
-      else for (const child of [value].flat()) if (child?.type && child.loc) visit(child, [...parents, node]);
-    }
-  }
-
-  for (const root of roots) visit(root, []);
-  const isFree = ({ path }: { path: Path }): boolean => !uses.locals.has(path[0] as string);
-  return { ...uses, reads: uses.reads.filter(isFree), writes: uses.writes.filter(isFree) };
-}
-
-function statements(code: string, plugins: ParserOptions["plugins"] = []): Node[] | undefined {
-  return attempt(() => parse(code, { sourceType: "module", errorRecovery: true, attachComment: false, plugins }))
-    ?.program.body;
-}
-
-/** Nothing for a function whose source is hidden, such as a bound one. */
-export function scanFunction(code: CallableFunction): NameUses | undefined {
-  const body = statements(`(${code})`) ?? statements(`({ ${code} })`);
-  return body && scan(...body);
-}
-
 function readModule(file: string): Module {
-  const module: Module = { declarations: [], links: new Map(), reExported: [] };
+  const module: Module = { declarations: [], links: new Map(), reExported: [], aliases: new Map() };
   const locate = (specifier: string): string => attempt(() => Bun.resolveSync(specifier, dirname(file))) ?? specifier;
 
   function declare(path: Path, value: Node, ...more: Node[]): void {
@@ -186,6 +95,7 @@ function readModule(file: string): Module {
           module.links.set(keyName(near) as string, [node.source ? locate(node.source.value) : file, name as string]);
       }
     } else if (node.type === "VariableDeclaration") {
+      for (const [name, path] of aliasesIn(node)) module.aliases.set(name, path);
       for (const { id, init } of node.declarations) {
         if (id.type === "Identifier") declareVariable([id.name], init ?? id);
         else
@@ -242,6 +152,42 @@ export function readProgram(files: string[]): Program {
       return isCall && found.path.length > 1 ? { ...found, path: found.path.slice(0, -1) } : found;
     });
 
+  /** The reference, and each other name for its object. */
+  function allNames(file: string, path: Path, isInside: boolean, depth = 0): Reference[] {
+    const found = resolve(file, path);
+    const [name = ""] = found.path;
+    const constant = modules.get(found.file)?.aliases.get(name);
+    const others = declaring(found).flatMap(({ path: own, value, locals }): Path[] => {
+      const rest = found.path.slice(own.length);
+      const returned = rest[0] === CALL ? returnedPath(value) : undefined;
+      if (returned) return locals.has(returned[0] as string) ? [] : [[...returned, ...rest.slice(1)]];
+      const same = own.length === 1 ? constant : value.type === "ObjectProperty" && objectPath(value.value);
+      return same && own.length <= found.path.length && (isInside || rest.length > 0) ? [[...same, ...rest]] : [];
+    });
+    const further =
+      depth < MAX_ALIASES ? others.flatMap((other) => allNames(found.file, other, isInside, depth + 1)) : [];
+    // What a call returns is no part of the function.
+    return [...(found.path.includes(CALL) ? [] : [found]), ...further];
+  }
+
+  /** The writes, with those that the functions called make to their arguments, each on the line of its call. */
+  function withPassed(file: string, { writes, passes }: NameUses["parameters"], depth = 0): PlacedWrite[] {
+    const passed = (depth < MAX_ALIASES ? passes : []).flatMap(({ callee, index, path, line }) => {
+      const called = resolve(file, callee);
+      return declaring(called)
+        .filter((each) => each.path.length === called.path.length)
+        .flatMap((each) => withPassed(each.file, each.parameters, depth + 1))
+        .filter((write) => write.path[0] === `${index}`)
+        .map((write) => ({ ...write, line, path: [...path, ...write.path.slice(1)] }));
+    });
+    return [...writes.map((write) => ({ ...write, site: `${file}:${write.offset}` })), ...passed];
+  }
+
+  const writesOf: Program["writesOf"] = (declaration) =>
+    withPassed(declaration.file, declaration).flatMap((write) =>
+      allNames(declaration.file, write.path, write.isInside).map((target) => ({ ...write, target })),
+    );
+
   function reachedFrom(roots: Declaration[], enters = (_: Declaration): boolean => true): Set<Declaration> {
     const reached = new Set(roots);
     for (const from of reached) {
@@ -250,5 +196,5 @@ export function readProgram(files: string[]): Program {
     return reached;
   }
 
-  return { declarations, resolve, references, declaring, reachedFrom };
+  return { declarations, resolve, references, declaring, writesOf, reachedFrom };
 }
