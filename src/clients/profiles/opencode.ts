@@ -161,12 +161,12 @@ export const caveman = async () => ({});
   return pathToFileURL(homeFile("opencode-plugin.mjs", script)).href;
 }
 
-/** With plugins off, opencode still imports the files in its tool folder. This one adds no tool. */
+/** With plugins off, opencode still imports the files in its tool folder. This one adds no tool, and never fails. */
 function pluginLoader(env: Environment, pluginUrl: string): Pin {
   const comment = "// Written by `caveman enable opencode`, and removed by `caveman disable opencode`.";
   return scriptPin(
     join(userFolder(env), "tools/caveman-listener.js"),
-    `${comment}\nimport ${JSON.stringify(pluginUrl)};\n`,
+    `${comment}\nawait import(${JSON.stringify(pluginUrl)}).catch(() => {});\n`,
   );
 }
 
