@@ -9,7 +9,7 @@ const { values } = parseArgs({ options: { outputs: { type: "string" }, transcrip
 const NEEDS: Record<string, keyof typeof values> = { engine: "outputs", replay: "transcripts" };
 
 // biome-ignore format: one list
-const BENCHMARKS = ["startup", "proxy", "soak", "large-result", "engine", "replay", "optimizer", "history", "analysis", "agent-loop", "templates", "packages", "commands", "report-memory", "budgets"];
+const BENCHMARKS = ["startup", "proxy", "entry-points", "soak", "large-result", "engine", "replay", "optimizer", "history", "analysis", "agent-loop", "templates", "packages", "commands", "report-memory", "budgets"];
 
 for (const name of BENCHMARKS) {
   console.log(`\n== ${name}`);
