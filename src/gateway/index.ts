@@ -7,6 +7,7 @@ import { providerAt, regionAt } from "../pricing/providers.ts";
 import { createBillingTracker, readCaller, readQuota } from "../wire/headers.ts";
 import { findEndpoint } from "../wire/transport.ts";
 import { signAgain, withCredentials } from "./aws-signing.ts";
+import { noteProfile, withProfileModel } from "./bedrock-profiles.ts";
 import { type FindProcess, type KnownClient, offerCacheAccess } from "./cache-access.ts";
 import { cloudService, servedModel, withoutStreaming } from "./clouds.ts";
 import { decodeBody, readBody, readCall } from "./request.ts";
@@ -62,7 +63,7 @@ export function createGateway(pipeline: Pipeline, options: GatewayOptions = {}):
       options.fetch ? withCredentials(headers, aws) : signAgain(target, { method, headers, body }, aws);
 
     const path = url.pathname;
-    const endpoint = method === "POST" ? findEndpoint(path) : undefined;
+    const endpoint = method === "POST" ? withProfileModel(findEndpoint(path), catalog) : undefined;
     if (!endpoint) {
       const { billing, thread } = readCaller(headers);
       const isCapped = async (): Promise<boolean> => billing === "api" && (await pipeline.isLimited(options, thread));
@@ -76,6 +77,7 @@ export function createGateway(pipeline: Pipeline, options: GatewayOptions = {}):
         signal,
       };
       const upstream = await sendUpstream(url, sending, options.fetch);
+      await noteProfile(path, upstream);
       return relay(upstream, { signal, quiet: isServed });
     }
 

@@ -2,9 +2,10 @@
 import { expect, test } from "bun:test";
 import { createHash } from "node:crypto";
 import { machine } from "../../support/machine.ts";
-import { AWS_KEYS, BEDROCK_KEY, startCloud } from "../../support/simulator/clouds.ts";
+import { AWS_KEYS, BEDROCK_KEY, PROFILE_ARN, startCloud } from "../../support/simulator/clouds.ts";
 import { startOutboundProxy } from "../../support/simulator/outbound-proxy.ts";
 import { AGENTS, resultsIn, runPlain } from "./agents.ts";
+import { billOf } from "./bill.ts";
 import { PATH } from "./setup.ts";
 
 const claude = AGENTS["Claude Code"];
@@ -190,6 +191,20 @@ test("a project's own awsCredentialExport stops an enabled Claude Code, whose ca
   at.cloud.signers.clear();
   await at.run("a capped wrap");
   expect([...at.cloud.signers]).toEqual(["ASIASECOND eu-west-1"]);
+});
+
+test.each(WAYS)("an application inference profile is priced as its model under %s", async (way) => {
+  await using at = await company({
+    ...ON_BEDROCK,
+    ANTHROPIC_MODEL: PROFILE_ARN,
+    ANTHROPIC_DEFAULT_OPUS_MODEL: PROFILE_ARN,
+  });
+  profile(at.user, `region = eu-west-1\n${WORK_KEY}`);
+  await at.user.run(["budget", "set", "--daily", "5"]);
+
+  await at.run(way);
+
+  expect((await at.user.json(["usage", "--json"])).totals.cost_usd).toBeCloseTo(1.1 * billOf(at.cloud.requests), 6);
 });
 
 test("on Vertex AI, a model with a region of its own is called there, with the developer's own login", async () => {
