@@ -102,7 +102,8 @@ export function toolInspector(
     const atLoad = reached.flatMap(({ reads }) =>
       reads.filter(({ isDeferred }) => !isDeferred).map(({ path }) => path.join(".")),
     );
-    const ownWords = scanFunction(origin.execute)?.words;
+    const body = scanFunction(origin.execute);
+    const ownWords = body?.words;
     const isNamed = (name: string): boolean => reached.some(({ words }) => words.has(name));
     // A library reads a variable that the user's code never names, so there the stack says for whom.
     const isUsed = ({ name, stack }: EnvRead): boolean => {
@@ -114,10 +115,11 @@ export function toolInspector(
 
     const commandLine = atLoad.find((path) => /^((process|Bun)\.)?argv|^import\.meta\.main|^parseArgs$/.test(path));
     // A write that the tool can reach too, such as a cache's, happens in the worker as well.
+    const code = body ? [...reached, { ...body, file: origin.stack[0]?.path ?? "" }] : reached;
     const write = hostWrites.find(
       ({ target, by }) =>
         used.some((each) => overlaps(each, target)) &&
-        !reached.flatMap(program.writesOf).some((own) => own.site === by.site && overlaps(own.target, target)),
+        !code.flatMap(program.writesOf).some((own) => own.site === by.site && overlaps(own.target, target)),
     );
     const written = write && `${write.target.path.join(".")}, as set at ${write.by.path}:${write.by.line}`;
     return { env, captures, hostValue: written ?? (commandLine && "a value from this program's command line") };

@@ -44,7 +44,7 @@ export type Program = {
   references(file: string, uses: NameUses): Reference[];
   declaring(reference: Reference): Declaration[];
   /** What a declaration writes to, under whatever name, itself or through the functions that it hands an object. */
-  writesOf(declaration: Declaration): (PlacedWrite & { target: Reference })[];
+  writesOf(declaration: NameUses & { file: string }): (PlacedWrite & { target: Reference })[];
   /** These declarations and all that they read, going on only into those that `enters` accepts. */
   reachedFrom(roots: Declaration[], enters?: (declaration: Declaration) => boolean): Set<Declaration>;
 };
