@@ -151,7 +151,7 @@ async function onCatalog(count: number): Promise<Costs> {
   const models = Object.fromEntries(
     Array.from({ length: count }, (_, n) => [`acme/model-${n}`, real[n % real.length]]),
   );
-  await write(env, "prices.json", JSON.stringify({ date: "2099-01-01", aliases: {}, models }));
+  await write(env, "prices.json", JSON.stringify({ date: new Date().toISOString().slice(0, 10), aliases: {}, models }));
   return {
     "catalog update": await once("catalog update prices.json", env),
     "wrap true, after it": await thrice("wrap true", env),
