@@ -10,6 +10,7 @@ import { listInspections } from "../store/prefixes.ts";
 import { countRefusals, findAnalysis, putAnalysis, type Session } from "../store/sessions.ts";
 import type { Store } from "../store/store.ts";
 import { drawFindings, type Findings } from "./findings.ts";
+import { REPLAY_EFFORT } from "./memory.ts";
 import { type MoveOutcome, measureMoves } from "./moves/applied.ts";
 import { forecastSession } from "./moves/replay.ts";
 import { createOverview, type Overview } from "./overview.ts";
@@ -19,7 +20,7 @@ import type { Survey } from "./prefix/survey.ts";
 import { type Savings, savingsReport, sessionSavings } from "./savings/index.ts";
 import { listByKind, openSession, sessionsSince } from "./sessions.ts";
 import { historySetup, sessionSetup } from "./setup.ts";
-import { type HistoryScan, REPLAY_EFFORT, studySessions, surveySessions } from "./study.ts";
+import { type HistoryScan, studySessions, surveySessions } from "./study.ts";
 import {
   latestQuotas,
   type OptimizerRecord,

@@ -8,6 +8,7 @@ import { VERSION } from "../core/version.ts";
 import { findForecasts, putForecasts } from "../store/sessions.ts";
 import { pathRules } from "./attribution/names.ts";
 import { inputTokens } from "./call-price.ts";
+import { collectAfter, REPLAY_EFFORT } from "./memory.ts";
 import { type Forecast, forecastSession } from "./moves/replay.ts";
 import { type SessionSize, sampleSessions } from "./moves/sample.ts";
 import { type KnownPrefix, withSwitches } from "./prefix/index.ts";
@@ -35,8 +36,6 @@ type Setup = { prefixes: AgentPrefix[]; hasWholeSessions: boolean };
 
 /** A few seconds' work. */
 const SAMPLE_REQUESTS = 5000;
-/** Replaying a request takes about this many times as long as analysing it. */
-export const REPLAY_EFFORT = 10;
 
 function listJobs({ store, catalog, settings }: Workspace, scan: SessionScan, { tally }: AnalysisTotals): Job[] {
   const method = [VERSION, catalog.date, catalog.own, settings.optimizer];
@@ -75,6 +74,8 @@ const runTasks = defineWork("study", import.meta.url, (source, { prefixes: plain
     if (step === "replay") return replay(source, job);
     const record = openSession(source.store, job);
     const { project } = job.session;
+    // A replay before it may have left much behind.
+    collectAfter(job.requests);
     // Files keep their project's name, as the sessions are of many projects.
     const root = project && pathRules(project).dirname(project);
     const analysis = analyseSession(record, { catalog: source.catalog, root, prefixes });

@@ -18,6 +18,7 @@ import { inputTokens, spreadCost } from "./call-price.ts";
 import { addLongContext, addLongContexts, type LongContexts } from "./context-length.ts";
 import { type DearCall, rankCall } from "./dearest-calls.ts";
 import { type LinkedCall, linkCalls, measureTokenScale, type SessionRecord, TOKEN_SCALE } from "./lineage.ts";
+import { collectAfter } from "./memory.ts";
 import type { Forecast } from "./moves/replay.ts";
 import { createPrefixFiller, type KnownPrefix } from "./prefix/index.ts";
 import { createSurveyor, type Survey } from "./prefix/survey.ts";
@@ -67,9 +68,6 @@ export type Timeline = { cache_misses: CacheMiss[]; calls: CallPoint[]; dearest_
 
 /** The token scale is measured on a batch of calls, which ends at this many blocks or calls. */
 const BATCH = { blocks: 500_000, calls: 2000 };
-
-/** Left alone, the collector lets garbage grow to ten times what is live. */
-const COLLECT_EVERY_CALLS = 1000;
 
 function createSums(): Sums {
   return {
@@ -152,7 +150,8 @@ export function analyseSession(
     addLongContext(totals.longContexts, link.call, price);
     totals.inputUsd += price.upTo(inputTokens(link.call));
     if (usage && link.call.purpose !== "keepalive" && !session.lean) totals.replayable++;
-    if (++totals.calls % COLLECT_EVERY_CALLS === 0) Bun.gc(true);
+    totals.calls++;
+    collectAfter(1);
 
     const miss = reportsCache.has(provider) ? findMiss(link, price, scale) : undefined;
     addMiss(totals, link.call, price, miss);

@@ -17,6 +17,7 @@ import type { CallRequest } from "../../store/requests.ts";
 import type { Session } from "../../store/sessions.ts";
 import type { Store } from "../../store/store.ts";
 import type { ReadBlock, SessionRecord } from "../lineage.ts";
+import { collectAfter } from "../memory.ts";
 import { type PlainTurn, type Recording, type ReplayOutcome, replayScenario } from "../savings/forecast.ts";
 import { type BilledTurn, linkTurns, measureScale, preambleSize, priceShape } from "../savings/turns.ts";
 import { defaultThresholds, findAbsentTokens, obeysThreshold, sentGrowth, type Thresholds } from "../savings/undo.ts";
@@ -60,9 +61,6 @@ const MAX_BLOCKS = { eachStep: 800_000, whole: 3_200_000 };
 const BLOCKS_PER_REQUEST = 100;
 const MAX_CHARS = 16_000_000;
 
-/** Left alone, the collector lets the garbage of such replays grow to several times what is live. */
-const COLLECT_FROM_CALLS = 50;
-
 /** More than any client's system prompt and tool schemas. */
 const MAX_HIDDEN_TOKENS = 200_000;
 
@@ -84,6 +82,7 @@ function readTurns(
   let [blocks, chars] = [0, 0];
   for (const turn of linkTurns<StoredCall>(record.calls, catalog)) {
     if (blocks > maxBlocks || chars > MAX_CHARS) return { requests, isCut: true };
+    collectAfter(2);
     const request = readRequest(turn.call.id);
     if (!request) continue;
     blocks += BLOCKS_PER_REQUEST + request.asked.length;
@@ -136,6 +135,7 @@ function toRecording(
   }
 
   const plain = turns.flatMap((turn, index): PlainTurn[] => {
+    collectAfter(2);
     const { provider, model, service, billing, cacheChanges, optimization } = turn.call;
     const [asked, earlier] = [askedIn(turn), askedIn(turn.previous)];
     const continues = earlier.length > 0 && sharedLength(earlier, asked) === earlier.length;
@@ -216,13 +216,14 @@ export function forecastSession(record: SessionRecord, options: ReplayRequest): 
   const { session } = record;
   const { catalog, settings, eachStep } = options;
   if (session.lean) return [];
+  // The session before it may have left much behind.
+  collectAfter(record.callIds.length);
   const { requests, isCut } = readTurns(record, catalog, eachStep ? MAX_BLOCKS.eachStep : MAX_BLOCKS.whole);
   const recording = requests.size > 0 ? toRecording(record, requests, options) : undefined;
   if (!recording?.turns.length) return [];
   const { turns } = recording;
   const thresholds = findThresholds(session, recording, options.store);
   function run(switches: typeof NO_STEPS, editsResults: boolean, compactsAt = thresholds.usual): ReplayOutcome {
-    if (editsResults && turns.length >= COLLECT_FROM_CALLS) Bun.gc(true);
     const optimizer = { ...settings.optimizer, lean: false, ...switches };
     return replayScenario(recording as Recording, { settings: optimizer, editsResults, thresholds: compactsAt });
   }

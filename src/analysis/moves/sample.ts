@@ -10,7 +10,7 @@ export type SessionSize = { name: string; agent: string; requests: number; usd: 
 export type Weight = Record<"usd" | "tokens", number>;
 
 /** However long they are, so that no figure rests on one or two sessions. */
-const LEAST_SESSIONS = { inAll: 12, perAgent: 3 };
+const LEAST_SESSIONS = { inAll: 8, perAgent: 3 };
 
 /** A large session says more about the bill, and takes longer to replay. This balance gives the least error for the time. */
 const importance = ({ tokens, requests }: SessionSize): number => (1 + tokens) / Math.sqrt(requests);

@@ -14,6 +14,7 @@ import { createRetrievalEstimator, RETRIEVE_OUTPUT_TOKENS } from "../../optimize
 import type { TextPool } from "../../optimizer/text.ts";
 import { cacheRules, lookbackStart, preambleLength } from "../../pricing/cache-model.ts";
 import type { Catalog } from "../../pricing/catalog.ts";
+import { collectAfter, REPLAY_EFFORT } from "../memory.ts";
 import { type BilledTurn, isHit, lifetimeMs, priceShape, readAfter } from "./turns.ts";
 import { isNear, type Thresholds } from "./undo.ts";
 
@@ -285,8 +286,10 @@ export function replayScenario(recording: Recording, { settings, editsResults, t
     sendWithRetrievals(conversation, request(messages, "turn", turn.usage.output));
   }
 
-  for (const plain of recording.turns)
+  for (const plain of recording.turns) {
     play(conversations.getOrInsert(plain.turn.first ?? plain.turn, { offset: 0, ends: [], earlier: [] }), plain);
+    collectAfter(editsResults ? REPLAY_EFFORT / 2 : 1);
+  }
   for (const conversation of conversations.values()) keepWarm(conversation, recording.closedAt);
   return total;
 }

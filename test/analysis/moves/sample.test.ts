@@ -46,7 +46,7 @@ test("a session that is much of the bill is always taken, and an unpriced histor
   const sample = sampleSessions(sessions, 5000);
 
   expect(sample.get(giant).tokens).toBeCloseTo(1, 1);
-  expect(sample.size).toBeGreaterThanOrEqual(12);
+  expect(sample.size).toBeGreaterThanOrEqual(8);
 });
 
 test("a history that has grown keeps most of its sample, in whatever order it is listed", () => {
