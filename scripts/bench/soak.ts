@@ -1,11 +1,11 @@
-// 10,000 requests through `wrap` under a cap, eight conversations at a time. Linux only. Usage: bun scripts/bench/soak.ts
+// 40,000 requests through `wrap` under a cap, eight conversations at a time. Linux only. Usage: bun scripts/bench/soak.ts
 import { testLog } from "../../src/cli/demo/script.ts";
 import { startSimulator } from "../../test/support/simulator/index.ts";
 import { compileIfStale } from "../compile.ts";
 import { openLiveProxy } from "./live-proxy.ts";
 import { median, memoryMb, scratchEnv, verdict } from "./measure.ts";
 
-const REQUESTS = 10_000;
+const REQUESTS = 40_000;
 const CALLS_PER_CONVERSATION = 25;
 
 compileIfStale();
@@ -19,7 +19,7 @@ async function converse(): Promise<void> {
   const request = { model: "claude-sonnet-4-6", max_tokens: 100, stream: true, cache_control: { type: "ephemeral" } };
   for (let call = 0; call < CALLS_PER_CONVERSATION && sent < REQUESTS; call++) {
     const id = `call_${++sent}`;
-    if (sent % 100 === 0) samples.push(memoryMb(proxy.pid, "VmRSS"));
+    if (sent % (REQUESTS / 100) === 0) samples.push(memoryMb(proxy.pid, "VmRSS"));
     const body = JSON.stringify({ ...request, tools: [{ name: "cave_retrieve" }], messages });
     const response = await fetch(`${proxy.anthropic}/v1/messages`, { method: "POST", body });
     if (!(await response.text()).includes("message_stop"))
