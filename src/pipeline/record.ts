@@ -85,8 +85,6 @@ export function createRecorder({ store, session, onProblem }: Options): Recorder
     flush: writeBatch,
     close(end = {}) {
       writeBatch();
-      // The writer holds the last request, and a report is about to read that again.
-      writeRequest = requestWriter(store);
       const lost = unwritten.filter(({ lineId }) => !lineId).length;
       if (lost > 0) onProblem(`${counted(lost, "call")} could not be recorded.`);
       if (unwritten.length > lost)

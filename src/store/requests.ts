@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { sha256 } from "../core/hash.ts";
+import { VERY_LARGE } from "../core/memory.ts";
 import { type Block, type Prompt, sameBlock } from "../core/prompt.ts";
 import { estimateTokens } from "../core/tokens.ts";
 import { BLOCK_BYTES, REQUEST_BYTES } from "./migrations.ts";
@@ -34,6 +35,18 @@ type Link = { block: Block; reference: string | undefined; chainHash: string };
 /** The last block of a stored chain. */
 type Tip = { id: number | null; usedAt: number };
 
+/** Blocks with a very large text, by its reference. While one is still in memory, no second copy is read. */
+const veryLargeBlocks = new Map<string, WeakRef<Block>>();
+
+function noteIfVeryLarge(block: Block, reference: string | undefined): void {
+  if (reference && block.text.length >= VERY_LARGE) veryLargeBlocks.set(reference, new WeakRef(block));
+}
+
+function readText(store: Store, reference: string): string | undefined {
+  const held = veryLargeBlocks.get(reference)?.deref();
+  return held && hasText(store, reference) ? held.text : readStoredText(store, reference);
+}
+
 /** Stores the blocks' texts. `known` is an earlier chain, whose links are reused for as long as it matches. */
 function linkBlocks(store: Store, blocks: Block[], known: Link[]): Link[] {
   const shared = known.findIndex((link, index) => !sameBlock(link.block, blocks[index]));
@@ -41,6 +54,7 @@ function linkBlocks(store: Store, blocks: Block[], known: Link[]): Link[] {
   for (const block of blocks.slice(links.length)) {
     const { kind, tool, callId, isError, opaqueTokens, text } = block;
     const reference = storeText(store, text);
+    noteIfVeryLarge(block, reference);
     const identity = [links.at(-1)?.chainHash, kind, tool, callId, !isError, opaqueTokens, reference ?? randomUUID()];
     links.push({ block, reference, chainHash: store.prefix + sha256(identity.join("\n")).slice(0, 32) });
   }
@@ -122,7 +136,7 @@ export function requestReader(store: Store): (callId: number) => CallRequest<Sto
     const sql = `SELECT previous, kind, tool, call_id AS callId, is_error AS isError, opaque_tokens AS opaqueTokens,
       text_reference AS textHash, tokens FROM blocks WHERE id = ?`;
     const { previous, kind, tool, callId, isError, opaqueTokens, textHash, tokens } = store.get(sql, id) as BlockRow;
-    const text = readStoredText(store, textHash);
+    const text = readText(store, textHash);
     const block: StoredBlock = {
       kind,
       text: text ?? "",
@@ -134,6 +148,7 @@ export function requestReader(store: Store): (callId: number) => CallRequest<Sto
       tokens,
       textGone: text === undefined,
     };
+    noteIfVeryLarge(block, textHash);
     loaded.set(id, { block, previous });
     return { block, previous };
   }

@@ -1,9 +1,11 @@
 import { afterEach, expect, setSystemTime, test } from "bun:test";
 import * as fc from "fast-check";
 import { makeHandle } from "../../src/core/hash.ts";
+import { VERY_LARGE } from "../../src/core/memory.ts";
 import { parseSettings } from "../../src/core/settings.ts";
 import { openScratchStore } from "../../src/store/index.ts";
 import { requestReader, requestWriter } from "../../src/store/requests.ts";
+import { purgeText } from "../../src/store/retention.ts";
 import { putText, readOriginal, storedTextBytes } from "../../src/store/texts.ts";
 
 const daysLater = (days: number) => setSystemTime(Date.now() + days * 86_400_000);
@@ -56,4 +58,14 @@ test("a conversation is stored once, even when its system prompt changes on ever
 
   expect(store.get("SELECT count(*) AS n FROM blocks").n).toBe(600);
   expect(storedTextBytes(store)).toBe(300 * 1010 + 600 * 200 + 300 * 50);
+});
+
+test("a very large text that is still in memory reads back, but not after a purge", () => {
+  using store = openScratchStore(parseSettings());
+  const asked = [{ kind: "tool_result", text: "✓ line\n".repeat(VERY_LARGE / 4) }];
+  requestWriter(store)(1, { cache: "none", asked, sent: asked });
+
+  expect(requestReader(store)(1).asked[0].text === asked[0].text).toBe(true);
+  purgeText(store);
+  expect(requestReader(store)(1).asked).toMatchObject([{ text: "", textGone: true }]);
 });
