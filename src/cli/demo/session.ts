@@ -83,8 +83,10 @@ export async function playSession(
   const onProblem = log.warn;
   const session = { id, kind: "trial", agent: "claude", project: PROJECT, optimize: optimized } as const;
   const pipeline = await openPipeline({ ...session, settings, store, onProblem, simulated: true, clock });
+  const gateway = createGateway(pipeline, { budgets: capUsd === undefined ? [] : [new MemoryBudget(capUsd)] });
   const proxy = startProxy({
-    gateway: createGateway(pipeline, { budgets: capUsd === undefined ? [] : [new MemoryBudget(capUsd)] }),
+    // The client is this process. Looking it up would take real time, and the clock would skip the pause meanwhile.
+    gateway: { forward: (request, url) => gateway.forward(request, url) },
     routes: () => [{ prefix: "/v1", upstream: `${provider.url}/v1` }],
     onProblem,
     onRefusal: (error) => {
