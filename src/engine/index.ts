@@ -48,8 +48,7 @@ function draftView(output: ToolOutput): ViewDraft {
   return status ?? compressSearch(mixed) ?? skipDocuments(mixed) ?? compressTable(mixed) ?? compressLines(mixed);
 }
 
-function draftWhole(body: string, firstLine: number, options: CompressOptions): ViewDraft {
-  const plain = plainText(body);
+function draftWhole(plain: string, firstLine: number, options: CompressOptions): ViewDraft {
   const { maxViewChars = Number.POSITIVE_INFINITY } = options;
   const forNames = plain.length <= MODERATE_CHARS ? plain.length : Math.min(16_000, Math.max(8000, plain.length / 8));
   const room = { maxViewChars, roomForNames: Math.min(forNames, maxViewChars / 2) };
@@ -58,7 +57,7 @@ function draftWhole(body: string, firstLine: number, options: CompressOptions): 
 
 /** The first part tells what the output is. */
 function draftInParts(body: string, firstLine: number): ViewDraft {
-  const start = draftWhole(firstPart(body), firstLine, {});
+  const start = draftWhole(plainText(firstPart(body)), firstLine, {});
   return "unchanged" in start ? start : compressVeryLarge({ text: body, firstLine }, start.kind);
 }
 
@@ -78,12 +77,13 @@ export function compress(text: string, options: CompressOptions = {}): Compresse
   if (VIEW_HEADER.test(text.slice(0, 4000))) return { unchanged: "it is a view already" };
 
   const { body, firstLine, wrap } = openEnvelope(text);
-  const draft = (body.length < VERY_LARGE ? draftWhole : draftInParts)(body, firstLine, options);
+  const plain = body.length < VERY_LARGE ? plainText(body) : undefined;
+  const draft = plain === undefined ? draftInParts(body, firstLine) : draftWhole(plain, firstLine, options);
   if ("unchanged" in draft) return draft;
 
   const handle = options.handle ?? makeHandle(text);
   const header = `[caveman: shortened view of ${draft.about}. […] marks omissions. Original: cave_retrieve ${handle}]`;
-  const cut = CLIENT_CUT.exec(body)?.[0];
+  const cut = CLIENT_CUT.exec(plain ?? body)?.[0];
   const notice = cut && !draft.body.includes(cut) ? `\n[the original was already cut: ${cut}]` : "";
   const view = wrap(`${header}\n${draft.body}${notice}`);
   const isWorthIt = savesEnough(text, view, MIN_SAVING[options.maxViewChars === undefined ? "usual" : "sized"]);

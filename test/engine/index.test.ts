@@ -198,3 +198,10 @@ test("a program in a language that is not recognised is known by how it opens", 
 
   expect(compress(assembly)).toEqual({ unchanged: "it holds source code" });
 });
+
+test("a client's cut is still named when colour codes stand inside its marker", () => {
+  const lines = Array.from({ length: 900 }, (_, at) => `  ✓ handles case ${at} (1 ms)`);
+  lines[450] = "  ✓ handles [\x1b[1m120 lines\x1b[0m truncated] (1 ms)";
+
+  expect(compress(lines.join("\n")).view).toEndWith("[the original was already cut: [120 lines truncated]]");
+});
