@@ -30,7 +30,7 @@ async function openCaller(hasBudgets: boolean): Promise<() => Promise<unknown>> 
   const session = {
     kind: "wrap",
     agent: "bench",
-    project: "/home/ada/work/app",
+    project: "/srv/team/shop/app",
     optimize: false,
     record: false,
   } as const;

@@ -2,10 +2,7 @@
 import { table } from "../../src/report/table.ts";
 import { compileIfStale } from "../compile.ts";
 import { type Cost, GROUPS, type Group } from "./command-cases.ts";
-import { verdict } from "./measure.ts";
-
-/** Ten times the input may take ten times as long, and wall times vary by about a fifth. */
-const MAX_GROWTH = 12;
+import { MAX_GROWTH, verdict } from "./measure.ts";
 
 async function timeGroup({ unit, sizes, measure }: Group): Promise<void> {
   const columns: Record<string, Cost>[] = [];

@@ -5,13 +5,11 @@ import { join } from "node:path";
 import { table } from "../../src/report/table.ts";
 import { compileIfStale, executable } from "../compile.ts";
 import { openLiveProxy } from "./live-proxy.ts";
-import { interleave, median, scratchEnv, timeCommand, verdict } from "./measure.ts";
+import { interleave, MAX_GROWTH, median, scratchEnv, timeCommand, verdict } from "./measure.ts";
 
 const KILOBYTES = [2, 400, 4000];
 const CALLS_PER_ROUND = 8;
 const ROUNDS = 3;
-/** Ten times the input may take ten times as long, and wall times vary by about a fifth. */
-const MAX_GROWTH = 12;
 const MODEL = "claude-opus-5-6";
 
 type Arm = { url: string; headers: Record<string, string>; tls?: { ca: string } };

@@ -84,6 +84,9 @@ export async function interleave<Name extends string, Sample>(
   return samples;
 }
 
+/** Ten times the input may take ten times as long, and wall times vary by about a fifth. */
+export const MAX_GROWTH = 12;
+
 /** Prints a target with its verdict. A miss fails the benchmark. */
 export function verdict(claim: string, met: boolean): void {
   console.log(`${met ? "met   " : "MISSED"}  ${claim}`);

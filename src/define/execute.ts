@@ -1,3 +1,4 @@
+import { decodeUtf8 } from "../core/memory.ts";
 import { type Agent, toolsWithin } from "./agent.ts";
 import { isDefinition } from "./check.ts";
 import { validate } from "./standard-schema.ts";
@@ -29,5 +30,5 @@ export async function executeTool(
   if ("problems" in checked) throw new Error(`Invalid input: ${checked.problems}`);
   const result = await tool.execute(checked.value, signal, call);
   if (typeof result === "string") return result;
-  return result instanceof Uint8Array ? Buffer.from(result).toString() : (JSON.stringify(result, asJson) ?? "");
+  return result instanceof Uint8Array ? decodeUtf8(result) : (JSON.stringify(result, asJson) ?? "");
 }

@@ -34,6 +34,25 @@ export function measureIndent(line: string): number {
   return -1;
 }
 
+const CONTEXT_LINES = 6;
+
+const indentation = (line = ""): number => line.search(/\S|$/);
+
+/** Adds to each indented line its neighbours in the same block, which say what record it belongs to. */
+export function addContext(lines: string[], rows: number[], reach = CONTEXT_LINES): Set<number> {
+  const shown = new Set(rows);
+  for (const at of rows) {
+    const depth = indentation(lines[at]);
+    for (const step of depth > 0 ? [-1, 1] : []) {
+      for (let near = at + step; lines[near] !== undefined && Math.abs(near - at) <= reach; near += step) {
+        shown.add(near);
+        if (indentation(lines[near]) < depth) break;
+      }
+    }
+  }
+  return shown;
+}
+
 /** The start of a long text, and how much of it is missing. */
 export function clip(text: string, chars: number): string {
   if (text.length <= chars + 60) return text;

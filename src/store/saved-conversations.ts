@@ -1,5 +1,6 @@
 // The runner's conversations that have an id, and the leases that let one process at a time work on each.
 import { sha256 } from "../core/hash.ts";
+import { decodeUtf8 } from "../core/memory.ts";
 import { isRunning, pidNamespace } from "../core/paths.ts";
 import type { Store } from "./store.ts";
 
@@ -11,7 +12,7 @@ const keyFor = (store: Store, id: string): string => store.prefix + sha256(JSON.
 /** The JSON that was last saved under this id for the store's tenant. */
 export function readSavedConversation(store: Store, id: string): string | undefined {
   const row = store.get<{ body: Uint8Array }>("SELECT body FROM saved_conversations WHERE key = ?", keyFor(store, id));
-  return row && Buffer.from(row.body).toString();
+  return row && decodeUtf8(row.body);
 }
 
 export type Lease = {

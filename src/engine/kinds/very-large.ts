@@ -2,7 +2,7 @@
 // and always as lines: what stands out in each part is set aside, and the view is what stands out among that.
 import { collectGarbageIfLarge } from "../../core/memory.ts";
 import { counted, sum } from "../../core/numbers.ts";
-import { measureIndent, plainText, splitLines, splitRecords } from "../text.ts";
+import { addContext, plainText, splitLines, splitRecords } from "../text.ts";
 import { lineGap, SAMPLE, span, type ToolOutput, type ViewDraft } from "../view.ts";
 import { type ChosenLines, noteCounts, selectLines } from "./lines.ts";
 import { findConfig } from "./verbatim.ts";
@@ -51,15 +51,8 @@ function* readParts(text: string, firstLine: number, isData: boolean): Generator
 
 /** In indented data, a field means little without the rest of its record. */
 function keepRecords(lines: string[], kept: Uint8Array): void {
-  for (const row of [...kept.keys()].filter((each) => kept[each])) {
-    const depth = measureIndent(lines[row] as string);
-    for (const step of depth > 0 && lines[row]?.includes(":") ? [-1, 1] : []) {
-      for (let near = row + step; Math.abs(near - row) <= RECORD_LINES && lines[near] !== undefined; near += step) {
-        kept[near] = 1;
-        if (measureIndent(lines[near] as string) < depth) break;
-      }
-    }
-  }
+  const fields = [...kept.keys()].filter((row) => kept[row] && lines[row]?.includes(":"));
+  for (const row of addContext(lines, fields, RECORD_LINES)) kept[row] = 1;
 }
 
 function selectEntries(entries: Entry[], isData: boolean, isFirstLook: boolean): ChosenLines | undefined {

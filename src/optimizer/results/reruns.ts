@@ -1,7 +1,7 @@
 import { diffArrays } from "diff";
 import { counted, sum } from "../../core/numbers.ts";
 import { namesFailedTest, soundsLikeProblem } from "../../engine/select/tone.ts";
-import { splitRecords } from "../../engine/text.ts";
+import { addContext, splitRecords } from "../../engine/text.ts";
 import type { ResultItem } from "../conversation.ts";
 import { hashLines, isVeryLarge } from "../text.ts";
 import { unwrapOutput } from "./pointer-targets.ts";
@@ -11,7 +11,6 @@ import { abbreviateCommand } from "./tool-calls.ts";
 
 const RECENT_RESULTS = 40;
 const MOST_MOVED_LINES = 400;
-const CONTEXT_LINES = 6;
 const GONE = { lines: 20, chars: 160 };
 /** Past this, an output is a new one and not a changed one. */
 const MOST_CHANGED = { share: 0.5, chars: 4000 };
@@ -56,23 +55,6 @@ export function findChangedLines(before: string[], after: string[]): number[] {
   const kinds = parts?.flatMap(({ added, removed, value }) => (removed ? [] : value.map(() => added))) ?? [];
   const same = new Set(shared.filter((_, at) => kinds[at] === false));
   return [...after.keys()].filter((at) => !same.has(at));
-}
-
-const indentation = (line = ""): number => line.search(/\S|$/);
-
-/** Adds to each indented line its neighbours in the same block, which say what record it belongs to. */
-export function addContext(lines: string[], changed: number[]): Set<number> {
-  const shown = new Set(changed);
-  for (const at of changed) {
-    const depth = indentation(lines[at]);
-    for (const step of depth > 0 ? [-1, 1] : []) {
-      for (let near = at + step; lines[near] !== undefined && Math.abs(near - at) <= CONTEXT_LINES; near += step) {
-        shown.add(near);
-        if (indentation(lines[near]) < depth) break;
-      }
-    }
-  }
-  return shown;
 }
 
 /** Names the lines that are gone, other than those whose place a line with other numbers has taken. */

@@ -2,7 +2,7 @@ import { makeHandle } from "../../core/hash.ts";
 import { RETRIEVE_TOOL_NAME } from "../../core/prompt.ts";
 import { estimateTokens } from "../../core/tokens.ts";
 import { compress } from "../../engine/index.ts";
-import { openEnvelope } from "../../engine/text.ts";
+import { addContext, openEnvelope } from "../../engine/text.ts";
 import { locateFiles, type ResultItem, type View } from "../conversation.ts";
 import type { RequestState } from "../request-state.ts";
 import { isVeryLarge, memoize, type PooledText } from "../text.ts";
@@ -10,7 +10,7 @@ import { envelopeOf, findTargets, resultNumbering, unwrapOutput } from "./pointe
 import { pointAtRepeats } from "./pointers.ts";
 import { holdsInstructions } from "./policies.ts";
 import { showWhatIsNew } from "./polls.ts";
-import { addContext, findChangedLines, findFailureLines, findLastRun, listChanges, listGoneLines } from "./reruns.ts";
+import { findChangedLines, findFailureLines, findLastRun, listChanges, listGoneLines } from "./reruns.ts";
 import { isReadTool } from "./tool-calls.ts";
 
 // A result is shortened when it is first sent, which changes nothing that the provider has cached.
